@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(graphfold VERSION 0.1.0 LANGUAGES CXX)
+
+option(GRAPHFOLD_TESTS "Build the tests and benchmarks" ON)
+
+include(cmake/settings.cmake)
+include(cmake/targets.cmake)
+
+find_package(absl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(Protobuf MODULE REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+
+add_subdirectory(protos)
+add_subdirectory(passes)
+
+if(GRAPHFOLD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

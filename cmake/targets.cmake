@@ -1,0 +1,16 @@
+# Warnings for the code we write, as opposed to generated code. Options structs
+# are filled with designated initializers, which leave fields out on purpose.
+function(graphfold_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+endfunction()
+
+# graphfold_library(NAME FOLDER DEPENDENCY...): the library graphfold_NAME, of
+# every source file in FOLDER.
+function(graphfold_library name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(graphfold_${name} STATIC ${sources})
+  target_include_directories(graphfold_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_link_libraries(graphfold_${name} PUBLIC ${ARGN})
+  graphfold_warnings(graphfold_${name})
+endfunction()

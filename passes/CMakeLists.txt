@@ -1,0 +1,5 @@
+graphfold_library(base base absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
+  absl::status absl::statusor absl::str_format absl::strings protobuf::libprotobuf)
+target_compile_definitions(graphfold_base PRIVATE GRAPHFOLD_VERSION="${PROJECT_VERSION}")
+graphfold_library(kernels kernels graphfold_base hwy::hwy)
+graphfold_library(graph graph graphfold_kernels graphfold_tf_protos)

@@ -1,0 +1,14 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# graphfold_test(NAME FOLDER DEPENDENCY...): the program NAME_test, of every
+# source file in FOLDER. Test code is not optimized, which halves its build time.
+function(graphfold_test name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)
+  graphfold_warnings(${name}_test)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
