@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/analysis/constants.h"
+#include "passes/analysis/refusal.h"
+#include "passes/graph/node.h"
+
+namespace graphfold {
+
+// FusedBatchNorm in any version, or BatchNormWithGlobalNormalization.
+bool IsBatchNormOp(Op op);
+
+// One view of those ops, with absent attributes at their defaults.
+struct BatchNorm {
+  // Nothing for another op, or for attributes that make no sense.
+  static std::optional<BatchNorm> Of(const Node& node);
+
+  const Node* node = nullptr;
+  Value x;
+  // Nothing if the op ignores it.
+  std::optional<Value> gamma;
+  Value beta;
+  Value mean;
+  Value variance;
+  float epsilon = 0;
+  bool is_training = false;
+  // Of x and the result, and of the four parameters.
+  DType dtype = DType::kInvalid;
+  DType parameter_dtype = DType::kInvalid;
+  // The rank of x, and the axis of its channels.
+  int rank = 4;
+  int channel_axis = 3;
+};
+
+// The view of a batch-norm op that computes y = scale * x + shift from parameters
+// alone, and of which only y is used.
+OrRefusal<BatchNorm> InferenceBatchNorm(const Node& node);
+
+struct ScaleAndShift {
+  std::vector<double> scale;
+  std::vector<double> shift;
+  // Of the parameters; see ConstantValue.
+  NodeList anchors;
+};
+
+// scale = gamma / sqrt(variance + epsilon) and shift = beta - mean * scale, in double.
+OrRefusal<ScaleAndShift> ScaleAndShiftOf(const BatchNorm& batch_norm, Constants& constants);
+
+// Whether `node` is the heart of a batch norm spelled as arithmetic: it scales a
+// varying value by a vector that comes from the square root of a constant.
+bool ScalesByInverseRoot(const Node& node, Constants& constants);
+
+}  // namespace graphfold

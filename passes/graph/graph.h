@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "passes/base/shared_bytes.h"
+#include "passes/graph/library.h"
+#include "passes/graph/node.h"
+
+namespace graphfold {
+
+using NodeList = std::vector<const Node*>;
+
+// A dataflow graph, which may have loops. Readers build it with Add and Connect;
+// after that, only a Rewriter edits it. One thread uses it at a time. Moving it
+// leaves its nodes where they are.
+class Graph {
+ public:
+  // Copies, so a pass may edit as it goes through one; it must then skip erased nodes.
+  //
+  // The nodes in file order.
+  NodeList Nodes() const;
+  // Each node after its inputs and control inputs, but for the back edges of
+  // loops, and otherwise in file order.
+  NodeList ProducersFirst() const { return Sorted().nodes; }
+  NodeList ConsumersFirst() const;
+  // A node on a cycle that is no loop, or null.
+  const Node* FindCycle() const { return Sorted().cycle; }
+
+  // Null if there is none.
+  const Node* Find(absl::string_view name) const;
+  size_t size() const { return by_name_.size(); }
+  // Above every id.
+  size_t id_limit() const { return id_limit_; }
+  // What the Const nodes store.
+  size_t weight_bytes() const { return weight_bytes_; }
+  // Whether a node has this op, without a scan.
+  bool Has(Op op) const { return op_counts_[static_cast<size_t>(op)] > 0; }
+
+  // The op of that name. The result lives as long as the graph.
+  const OpDef& OpNamed(absl::string_view name) const;
+
+  void MarkFed(const Node& node) { Edit(node).fed_ = true; }
+  void MarkRequested(Value value) {
+    Edit(*value.node).requested_ports_ |= Node::PortBit(value.port);
+  }
+
+  // For readers. The strings must be kept by the graph. Null if the name is taken.
+  const Node* Add(absl::string_view name, const OpDef& def, absl::string_view device, Attrs attrs,
+                  absl::string_view other_fields = {});
+  void Connect(const Node& reader, Value input);
+  // Does nothing if the edge exists.
+  void ConnectControl(const Node& waiter, const Node& source);
+  void Reserve(size_t nodes);
+  // Makes views of `bytes`, or the copy of `text`, live as long as the graph.
+  void Keep(const SharedBytes& bytes) { kept_bytes_.push_back(bytes); }
+  absl::string_view Keep(absl::string_view text);
+
+  const Library& library() const { return library_; }
+  Library& library() { return library_; }
+
+  // The version of TensorFlow's format that the graph was written in.
+  int producer_version = 0;
+  // The GraphDef's fields other than nodes and library, serialized.
+  std::string other_fields;
+
+ private:
+  friend class Rewriter;
+
+  struct Order {
+    NodeList nodes;
+    const Node* cycle = nullptr;
+  };
+
+  // Nodes are only ever const to keep passes from editing them.
+  static Node& Edit(const Node& node) { return const_cast<Node&>(node); }
+  const Order& Sorted() const;
+  void Define(Node& node, const OpDef& def, Attrs attrs);
+  void Undefine(Node& node);
+  void SetInput(Node& reader, int slot, Value input);
+  void ReleaseInput(const Node& reader, int slot);
+  void DisconnectControl(Node& waiter, int slot);
+
+  std::vector<std::vector<Node>> blocks_;
+  size_t id_limit_ = 0;
+  // May hold erased nodes.
+  NodeList file_order_;
+  absl::flat_hash_map<absl::string_view, const Node*> by_name_;
+  size_t weight_bytes_ = 0;
+  std::vector<int> op_counts_ = std::vector<int>(static_cast<size_t>(Op::kNotInTable) + 1);
+  Library library_;
+  std::vector<SharedBytes> kept_bytes_;
+  std::deque<std::string> kept_text_;
+  mutable absl::flat_hash_map<absl::string_view, std::unique_ptr<const OpDef>> defs_;
+  mutable std::optional<Order> sorted_;
+};
+
+// Marks, by id, `roots` and every node that they read or wait for.
+std::vector<bool> Ancestry(const Graph& graph, NodeList roots);
+
+}  // namespace graphfold

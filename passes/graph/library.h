@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/string_view.h"
+#include "passes/base/shared_bytes.h"
+
+namespace graphfold {
+
+// A function stays serialized until a pass needs its body; see io/function_def.h.
+struct Function {
+  std::string name;
+  SharedBytes def;
+};
+
+// Names the function that computes the gradient of a function or of an op.
+struct Gradient {
+  // Empty if it is registered for an op.
+  std::string of_function;
+  std::string function;
+  // The whole field of the FunctionDefLibrary.
+  SharedBytes field;
+};
+
+// The functions of a graph, in file order.
+class Library {
+ public:
+  // Replaces a function of the same name.
+  void Put(Function function) {
+    const auto [entry, is_new] = index_.try_emplace(function.name, functions_.size());
+    if (is_new) functions_.emplace_back();
+    functions_[entry->second] = std::move(function);
+  }
+
+  const Function* Find(absl::string_view name) const {
+    const auto entry = index_.find(name);
+    return entry == index_.end() ? nullptr : &functions_[entry->second];
+  }
+
+  const std::vector<Function>& functions() const { return functions_; }
+
+  std::vector<Gradient> gradients;
+  // Fields that graphfold does not know, serialized.
+  std::string other_fields;
+
+ private:
+  std::vector<Function> functions_;
+  absl::flat_hash_map<std::string, size_t> index_;
+};
+
+}  // namespace graphfold

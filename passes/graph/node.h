@@ -1,0 +1,131 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "passes/graph/attr.h"
+#include "passes/graph/op.h"
+
+namespace graphfold {
+
+class Node;
+
+// One output of a node.
+struct Value {
+  const Node* node = nullptr;
+  int port = 0;
+
+  bool operator==(const Value&) const = default;
+};
+
+// A data edge as its reader holds it.
+struct Input : Value {
+  // The edge's place in the uses of `node`, so that removing it needs no search.
+  int use_index = 0;
+};
+
+// The far end of an edge: a node, and the edge's place in that node's own list.
+// For a use, `slot` is thus the input of `node` that reads the value.
+struct Link {
+  const Node* node = nullptr;
+  int slot = 0;
+};
+
+// A node of a Graph, which owns it. It stays at one address and keeps its id for
+// the life of the graph, also once erased; so do its strings. Its spans are valid
+// until it is next edited.
+//
+// After verification, a node of a known op has the inputs that its op takes.
+class Node {
+ public:
+  // Dense, from 0, for side tables.
+  int id() const { return id_; }
+  absl::string_view name() const { return name_; }
+  Op op() const { return op_; }
+  absl::string_view op_name() const { return def_->name; }
+  const OpDef& def() const { return *def_; }
+  absl::string_view device() const { return device_; }
+  bool erased() const { return erased_; }
+  // Grows with each edit of the node's op, attributes or inputs.
+  uint32_t revision() const { return revision_; }
+
+  Value output(int port = 0) const { return {this, port}; }
+  Value input(int slot) const { return inputs_[slot]; }
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  absl::Span<const Input> inputs() const { return inputs_; }
+  // The readers of all outputs, in no particular but a repeatable order.
+  absl::Span<const Link> uses() const { return uses_; }
+  // The nodes that this one waits for, and those that wait for it.
+  absl::Span<const Link> controls() const { return controls_; }
+  absl::Span<const Link> control_users() const { return control_users_; }
+
+  // Callers may feed this node, so nothing is known of its value.
+  bool fed() const { return fed_; }
+  // Callers may fetch this output, so it must keep its value.
+  bool requested(int port) const { return (requested_ports_ & PortBit(port)) != 0; }
+  bool requested() const { return requested_ports_ != 0; }
+  // The node must stay, under its name.
+  bool pinned() const { return fed_ || requested(); }
+  // Whether an output other than 0 is read or requested.
+  bool later_outputs_used() const;
+
+  // The attributes that are written out, in file order.
+  absl::Span<const Attr> attrs() const { return attrs_; }
+  // These fall back on the op's default; null or nothing if there is none, or
+  // if the attribute is of another kind.
+  const AttrValue* attr(absl::string_view name) const { return def_->AttrOrDefault(attrs_, name); }
+  std::optional<int64_t> IntAttr(absl::string_view name) const;
+  std::optional<float> FloatAttr(absl::string_view name) const;
+  std::optional<bool> BoolAttr(absl::string_view name) const;
+  std::optional<absl::string_view> StringAttr(absl::string_view name) const;
+  std::optional<DType> TypeAttr(absl::string_view name) const;
+  absl::Span<const int64_t> IntsAttr(absl::string_view name) const;
+  // What a Const holds, even a fed one; null for any other node.
+  const StoredTensor* value() const { return value_; }
+
+  // Nothing for an op that is not in the table.
+  std::optional<int> output_count() const { return def_->TensorCount(def_->outputs, attrs_); }
+  // The element type of an output, or kInvalid if it is not known.
+  DType output_type(int port = 0) const;
+  // Whether an output is a reference to a variable's memory.
+  bool output_is_ref(int port = 0) const;
+
+  // The NodeDef's fields that graphfold does not interpret, serialized.
+  absl::string_view other_fields() const { return other_fields_; }
+
+ private:
+  friend class Graph;
+  friend class Rewriter;
+
+  static uint64_t PortBit(int port) { return uint64_t{1} << std::min(port, 63); }
+
+  int id_ = 0;
+  Op op_ = Op::kNotInTable;
+  bool erased_ = false;
+  bool fed_ = false;
+  uint32_t revision_ = 0;
+  uint64_t requested_ports_ = 0;
+  const OpDef* def_ = nullptr;
+  const StoredTensor* value_ = nullptr;
+  absl::InlinedVector<Input, 1> inputs_;
+  absl::InlinedVector<Link, 1> uses_;
+  std::vector<Link> controls_;
+  std::vector<Link> control_users_;
+  Attrs attrs_;
+  absl::string_view name_;
+  absl::string_view device_;
+  absl::string_view other_fields_;
+};
+
+// A Const that nothing feeds and that waits for nothing. Waiting for one orders
+// nothing.
+inline bool IsFreeConstant(const Node& node) {
+  return node.op() == Op::kConst && !node.fed() && node.controls().empty();
+}
+
+}  // namespace graphfold

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "passes/base/memory_budget.h"
+#include "passes/base/rope.h"
+#include "passes/graph/tensor.h"
+#include "passes/kernels/float_formats.h"
+
+namespace graphfold {
+
+// `dtype` must be floating.
+FloatFormat FormatOf(DType dtype);
+
+// One factor for each channel of a tensor seen as [outer, channels, inner].
+struct ChannelFactors {
+  std::vector<double> factors;
+  int64_t inner = 1;
+
+  bool operator==(const ChannelFactors&) const = default;
+};
+
+// A tensor as a node holds it, which need not be an array in memory: it may be a
+// short list that stands for a huge tensor, strings, or weights that are scaled
+// only as they are written. Immutable; copies share storage.
+class StoredTensor {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor): every Tensor can be stored.
+  StoredTensor(const Tensor& tensor);
+
+  // Shares `proto`, a serialized TensorProto. InvalidArgument if it does not
+  // parse, or its values do not fit its shape.
+  static absl::StatusOr<StoredTensor> FromWire(const SharedBytes& proto);
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  // What the values take up in a file.
+  size_t stored_bytes() const { return content_ ? content_->size() : wire_.size(); }
+  // What they would take up as an array; 0 for a type without a size.
+  size_t dense_bytes() const { return ElementCount(shape_).value_or(0) * SizeOf(dtype_); }
+
+  // Whether Load() is free.
+  bool is_loaded() const { return content_ && !scaling_; }
+  // The values as an array. Fails for a type without a size, and past the budget.
+  absl::StatusOr<Tensor> Load(const MemoryBudget& budget) const;
+
+  // This tensor times `scaling`, which must fit its shape; the type must be
+  // floating. Nothing is computed yet, and scalings along one axis round once.
+  absl::StatusOr<StoredTensor> Scaled(ChannelFactors scaling, const MemoryBudget& budget) const;
+
+  // Whether the values came from the square root of a constant. This is how a
+  // batch norm is still known for one once its constants are folded.
+  bool has_root() const { return has_root_; }
+  StoredTensor WithRoot(bool has_root) const;
+
+  // The serialized TensorProto: the original bytes, if it was read from any.
+  size_t WireSize() const;
+  void AppendWire(Rope& out) const;
+
+ private:
+  StoredTensor() = default;
+  std::string WireHeader() const;
+  std::shared_ptr<const LazyBytes> ScaledContent() const;
+
+  DType dtype_ = DType::kInvalid;
+  bool has_root_ = false;
+  Shape shape_;
+  std::optional<SharedBytes> content_;
+  std::shared_ptr<const ChannelFactors> scaling_;
+  SharedBytes wire_;
+};
+
+}  // namespace graphfold

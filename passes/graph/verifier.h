@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "passes/graph/graph.h"
+
+namespace graphfold {
+
+// InvalidArgument, naming the node, unless the graph has what passes rely on: each
+// known op has the inputs that it takes, each edge comes from an output that
+// exists, each Const holds a tensor of its type, and every cycle is a loop.
+absl::Status Verify(const Graph& graph);
+
+}  // namespace graphfold

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "passes/base/resources.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace graphfold {
+
+// Reads a text proto as editors save it. A syntax error gives its line and column.
+absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
+                            google::protobuf::Message& message);
+
+// InvalidArgument if `message` has fields that our schema lacks, which text cannot carry.
+absl::StatusOr<std::string> PrintTextProto(const google::protobuf::Message& message);
+
+// The same bytes for the same message, whatever the order of its maps.
+std::string SerializeDeterministically(const google::protobuf::Message& message);
+
+}  // namespace graphfold

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+
+namespace graphfold {
+
+class PassContext;
+
+struct ParameterDef {
+  enum class Type { kBool, kInt, kString };
+
+  absl::string_view name;
+  Type type = Type::kString;
+  // Empty if there is none.
+  absl::string_view default_value;
+  bool required = false;
+  bool repeated = false;
+};
+
+struct PassDef {
+  absl::string_view name;
+  absl::Status (*run)(PassContext&);
+  absl::string_view summary;
+  // Besides `ignore_errors`, which every pass takes.
+  std::vector<ParameterDef> parameters;
+  // Whether the pass may change what the outputs compute, beyond rounding.
+  bool changes_values = false;
+};
+
+struct PipelineDef {
+  absl::string_view name;
+  absl::string_view summary;
+  absl::string_view passes;
+};
+
+// The one table of passes, and the named pipelines that come built in.
+absl::Span<const PassDef> Passes();
+absl::Span<const PipelineDef> BuiltInPipelines();
+
+// Whether `name` is a transform of TensorFlow's Graph Transform Tool that
+// graphfold does not offer.
+bool IsUnsupportedTransform(absl::string_view name);
+
+}  // namespace graphfold

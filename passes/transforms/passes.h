@@ -1,0 +1,26 @@
+#pragma once
+
+#include "absl/status/status.h"
+
+// The entry point of each pass, which is defined in the file of its name.
+// pipeline/registry.cc says what each does. A pass's file does not include this
+// one, so that adding a pass rebuilds no other.
+namespace graphfold {
+
+class PassContext;
+
+absl::Status ExpandBatchNorms(PassContext& context);
+absl::Status FoldAffine(PassContext& context);
+absl::Status FoldBatchNorms(PassContext& context);
+absl::Status FoldBranches(PassContext& context);
+absl::Status FoldConstants(PassContext& context);
+absl::Status FoldOldBatchNorms(PassContext& context);
+absl::Status InlineFunctions(PassContext& context);
+absl::Status LowerBatchNorms(PassContext& context);
+absl::Status PushMulIntoConv(PassContext& context);
+absl::Status RemoveIdentities(PassContext& context);
+absl::Status RemoveTrainingLeftovers(PassContext& context);
+absl::Status RemoveUnusedNodes(PassContext& context);
+absl::Status UsePlaceholderDefaults(PassContext& context);
+
+}  // namespace graphfold
