@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "passes/base/rope.h"
+#include "passes/base/shared_bytes.h"
+
+namespace graphfold {
+
+// The bytes of the regular file `path`, mapped read-only. They stay valid if the
+// file is replaced or deleted, but nobody may shorten it while they are in use.
+absl::StatusOr<SharedBytes> MapFile(const std::string& path);
+
+// Writes all of `bytes` to `descriptor`. Lazy pieces pass through a small
+// buffer, so they never need memory of their own.
+absl::Status StreamTo(int descriptor, const Rope& bytes);
+
+}  // namespace graphfold
