@@ -12,3 +12,7 @@ function(graphfold_test name folder)
   graphfold_warnings(${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
+
+graphfold_library(test_support support graphfold_io $<TARGET_NAME_IF_EXISTS:graphfold_pipeline>
+  GTest::gmock)
+target_compile_options(graphfold_test_support PRIVATE -O0)
