@@ -11,6 +11,7 @@ namespace graphfold {
 namespace tf {
 class MetaGraphDef;
 }
+struct SavedState;
 
 // A graph with what surrounds it in its file, and the ends that the caller uses.
 struct Model {
@@ -18,6 +19,9 @@ struct Model {
   // Collections, saver and signatures, without the graph_def; null for a bare
   // graph. The nodes that it names are requested when the pipeline starts.
   std::shared_ptr<tf::MetaGraphDef> meta;
+  // What a checkpoint and a SavedModel's folder add; null if there was neither.
+  // See io/saved_state.h.
+  std::shared_ptr<const SavedState> saved;
 
   // As "node" or "node:port", in the caller's order. Their nodes are marked fed
   // or requested in the graph.
