@@ -13,6 +13,9 @@ find_package(gRPC CONFIG REQUIRED)
 
 add_subdirectory(protos)
 add_subdirectory(passes)
+if(TARGET graphfold_pipeline)
+  add_subdirectory(client/cli)
+endif()
 
 if(GRAPHFOLD_TESTS)
   enable_testing()

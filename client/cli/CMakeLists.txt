@@ -1,0 +1,9 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+graphfold_library(cli . graphfold_pipeline CLI11::CLI11)
+# CLI11 takes far longer to optimize than it ever runs.
+set_source_files_properties(command.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(graphfold main.cc)
+target_link_libraries(graphfold PRIVATE graphfold_cli)
+graphfold_warnings(graphfold)

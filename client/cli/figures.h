@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace graphfold {
+
+// "80,000".
+std::string CountText(uint64_t count);
+// "1 node", "80,000 nodes".
+std::string CountText(uint64_t count, absl::string_view noun);
+// "512 B", "97.8 MiB".
+std::string BytesText(uint64_t bytes);
+// "0.4 ms", "1.25 s".
+std::string SecondsText(double seconds);
+// "12 -> 7", or just "12" if both are the same.
+std::string ChangeText(absl::string_view before, absl::string_view after);
+
+}  // namespace graphfold

@@ -1,0 +1,63 @@
+#include "client/cli/file_job.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/base/text.h"
+#include "passes/io/model_files.h"
+
+namespace graphfold {
+namespace {
+
+void AddNames(const std::vector<std::string>& lists,
+              google::protobuf::RepeatedPtrField<std::string>& names) {
+  for (const std::string& list : lists) {
+    for (const absl::string_view name : absl::StrSplit(
+             WithoutByteOrderMark(list), absl::ByAnyChar(",\n"), absl::SkipWhitespace())) {
+      names.Add(std::string(name));
+    }
+  }
+}
+
+// In a binary GraphDef, the tag after the first node's name is a control character.
+bool LooksLikeText(absl::string_view bytes) {
+  return std::ranges::none_of(bytes.substr(0, 4096), [](char byte) {
+    return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte);
+  });
+}
+
+}  // namespace
+
+absl::Status FileJob::CheckUsage() const {
+  if (output_path.empty()) return InvalidArgument("the output path is empty");
+  std::vector<absl::string_view> texts = {options.passes(), options.signature()};
+  texts.insert(texts.end(), inputs.begin(), inputs.end());
+  texts.insert(texts.end(), outputs.begin(), outputs.end());
+  for (const auto& [name, value] : options.constants()) texts.insert(texts.end(), {name, value});
+  for (const absl::string_view text : texts) {
+    if (!IsUtf8(text)) return InvalidArgument(Quoted(text), " is not UTF-8");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Optimized> FileJob::Run(const Backend& backend, ProgressLine& progress) const {
+  GF_ASSIGN_OR_RETURN(ModelBytes model, ReadModelFiles(model_path, checkpoint_prefix));
+  if (ignore_model_extension &&
+      (model.format == v1::GRAPH_DEF || model.format == v1::GRAPH_DEF_TEXT)) {
+    model.format =
+        LooksLikeText(model.parts.front().bytes.view()) ? v1::GRAPH_DEF_TEXT : v1::GRAPH_DEF;
+  }
+  v1::OptimizeOptions request = options;
+  AddNames(inputs, *request.mutable_inputs());
+  AddNames(outputs, *request.mutable_outputs());
+  if (request.output_format() == v1::MODEL_FORMAT_UNSPECIFIED) {
+    GF_ASSIGN_OR_RETURN(const v1::ModelFormat format, OutputFormatFor(output_path, model.format));
+    request.set_output_format(format);
+  }
+  return backend.Optimize(model, request, progress);
+}
+
+}  // namespace graphfold

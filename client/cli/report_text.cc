@@ -1,0 +1,145 @@
+#include "client/cli/report_text.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/figures.h"
+#include "client/cli/report_figures.h"
+#include "client/cli/table.h"
+
+namespace graphfold {
+namespace {
+
+constexpr size_t kRemarksPerReason = 3;
+
+std::string PassTable(const v1::Report& report, const Palette& palette) {
+  Table table({"Pass", "Time", "Rewrites", "Nodes", "Weights"});
+  table.AddRow({"(input)", "", "", CountText(report.before().size().nodes()),
+                BytesText(report.before().size().weight_bytes())});
+  std::string footnote;
+  for (const v1::PassReport& pass : report.passes()) {
+    if (pass.changes_values()) footnote = "* may change the values of the outputs\n";
+    table.AddRow({absl::StrCat(pass.name(), pass.changes_values() ? " *" : ""),
+                  SecondsText(pass.seconds()), CountText(pass.rewrites()),
+                  CountText(pass.after().nodes()), BytesText(pass.after().weight_bytes())},
+                 pass.rewrites() == 0 ? Color::kDim : Color::kPlain);
+  }
+  return table.Text(palette) + footnote;
+}
+
+std::string OpTable(const v1::Report& report, const Palette& palette) {
+  Table table({"Op", "Before", "After"});
+  for (const auto& [op, before, after] : OpCountChanges(report)) {
+    const Color changed = after < before ? Color::kGreen : Color::kPlain;
+    table.AddRow({op, CountText(before), CountText(after)},
+                 after == before ? Color::kDim : changed);
+  }
+  return table.Text(palette);
+}
+
+std::string Notes(const v1::Report& report, const Palette& palette) {
+  std::string text;
+  for (const std::string& note : report.notes()) {
+    absl::StrAppend(&text, palette.Paint(Color::kBold, "Note:"), " ", Printable(note), "\n");
+  }
+  for (const v1::PassReport& pass : report.passes()) {
+    if (pass.ignored_error().empty()) continue;
+    absl::StrAppend(&text, palette.Paint(Color::kYellow, "Ignored error:"), " ",
+                    Printable(absl::StrCat(pass.name(), ": ", pass.ignored_error())), "\n");
+  }
+  return text;
+}
+
+std::string RemarkLines(const v1::Remark& remark) {
+  std::string subject = absl::StrCat(remark.node(), " (", remark.op(), ")");
+  if (!remark.function().empty()) absl::StrAppend(&subject, " in function ", remark.function());
+  if (!remark.blocker().empty() && remark.blocker() != remark.node()) {
+    absl::StrAppend(&subject, ", blocked by ", remark.blocker(), " (", remark.blocker_op(), ")");
+  }
+  return absl::StrCat("  ", Printable(subject), "\n    ", Printable(remark.message()), "\n");
+}
+
+std::string GroupText(const RemarkGroup& group, const Palette& palette) {
+  std::string text = palette.Paint(Color::kYellow, "Not folded, " + GroupTitle(group)) + "\n";
+  const size_t shown = std::min(group.size(), kRemarksPerReason);
+  std::vector<std::string> advice;
+  for (size_t i = 0; i < shown; ++i) {
+    text += RemarkLines(*group[i]);
+    const std::string& next = group[i]->advice();
+    if (!next.empty() && std::ranges::count(advice, next) == 0) advice.push_back(next);
+  }
+  if (shown < group.size()) {
+    absl::StrAppend(&text, "  and ", CountText(group.size() - shown),
+                    " more; --report lists them all\n");
+  }
+  for (const std::string& line : advice) {
+    absl::StrAppend(&text, "  ", palette.Paint(Color::kBold, "What to do:"), " ", Printable(line),
+                    "\n");
+  }
+  return text;
+}
+
+std::string Headline(const v1::Report& report, const Palette& palette) {
+  const v1::GraphSummary& before = report.before();
+  const v1::GraphSummary& after = report.after();
+  const std::string folded = FoldedSentence(report);
+  return absl::StrCat(
+      folded.empty() ? "" : palette.Paint(Color::kBold, folded) + " ",
+      ChangeText(CountText(before.size().nodes()), CountText(after.size().nodes())), " nodes, ",
+      ChangeText(BytesText(before.model_bytes()), BytesText(after.model_bytes())), ", in ",
+      SecondsText(report.seconds()), " (", Printable(report.simd_target()), ").\n");
+}
+
+std::string Definition(const v1::NodeState& node) {
+  return Printable(
+      absl::StrCat(node.name(), " = ", node.op(), "(", absl::StrJoin(node.inputs(), ", "), ")"));
+}
+
+std::string ChangeLine(const v1::NodeChange& change) {
+  const std::string before = Definition(change.before());
+  std::string line = Definition(change.after());
+  if (line != before) absl::StrAppend(&line, "  was ", before);
+  if (!change.attributes().empty()) {
+    absl::StrAppend(&line, "  [", Printable(absl::StrJoin(change.attributes(), ", ")), "]");
+  }
+  return line;
+}
+
+std::string RewriteText(const v1::Rewrite& rewrite, const Palette& palette) {
+  std::string text = "  " + Printable(absl::StrCat(rewrite.rule(), " at ", rewrite.node())) + "\n";
+  const auto add_line = [&](Color color, const std::string& line) {
+    absl::StrAppend(&text, "    ", palette.Paint(color, line), "\n");
+  };
+  for (const auto& node : rewrite.removed()) add_line(Color::kRed, "- " + Definition(node));
+  for (const auto& node : rewrite.added()) add_line(Color::kGreen, "+ " + Definition(node));
+  for (const auto& change : rewrite.changed()) add_line(Color::kYellow, "~ " + ChangeLine(change));
+  return text;
+}
+
+}  // namespace
+
+std::string ReportText(const v1::Report& report, const Palette& palette) {
+  std::vector<std::string> sections = {PassTable(report, palette), OpTable(report, palette),
+                                       Notes(report, palette)};
+  for (const RemarkGroup& group : RemarksByReason(report)) {
+    sections.push_back(GroupText(group, palette));
+  }
+  sections.push_back(Headline(report, palette));
+  std::erase(sections, "");
+  return absl::StrJoin(sections, "\n");
+}
+
+std::string RewritesText(const v1::Report& report, const Palette& palette) {
+  std::string text;
+  for (const v1::PassReport& pass : report.passes()) {
+    if (pass.diff().empty()) continue;
+    absl::StrAppend(&text, palette.Paint(Color::kBold, Printable(pass.name())), "\n");
+    for (const v1::Rewrite& rewrite : pass.diff()) text += RewriteText(rewrite, palette);
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace graphfold
