@@ -86,6 +86,8 @@ class Graph {
   void Undefine(Node& node);
   void SetInput(Node& reader, int slot, Value input);
   void ReleaseInput(const Node& reader, int slot);
+  // -1 if there is no such edge.
+  static int ControlSlot(const Node& waiter, const Node& source);
   void DisconnectControl(Node& waiter, int slot);
 
   std::vector<std::vector<Node>> blocks_;
@@ -104,5 +106,11 @@ class Graph {
 
 // Marks, by id, `roots` and every node that they read or wait for.
 std::vector<bool> Ancestry(const Graph& graph, NodeList roots);
+
+// The nodes that are fed or requested, in file order.
+NodeList PinnedNodes(const Graph& graph);
+
+// A copy of the far ends of `links`, to go through while editing them.
+NodeList NodesOf(absl::Span<const Link> links);
 
 }  // namespace graphfold

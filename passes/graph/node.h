@@ -73,6 +73,9 @@ class Node {
   bool pinned() const { return fed_ || requested(); }
   // Whether an output other than 0 is read or requested.
   bool later_outputs_used() const;
+  // Whether running the node may matter even if nothing reads it: its op is
+  // stateful, unknown, or takes a reference.
+  bool has_side_effects() const;
 
   // The attributes that are written out, in file order.
   absl::Span<const Attr> attrs() const { return attrs_; }

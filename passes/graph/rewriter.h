@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "passes/graph/graph.h"
@@ -52,6 +53,7 @@ class Rewriter {
 
   // Does nothing if `waiter` already waits for `source`.
   void AddControl(const Node& waiter, const Node& source);
+  void AddControls(const Node& waiter, absl::Span<const Node* const> sources);
   void RemoveControl(const Node& waiter, const Node& source);
   void ClearControls(const Node& waiter);
 
@@ -69,6 +71,7 @@ class Rewriter {
   void Succeed(const Node& node, const Node& heir);
   // `heir`, a new node, takes the name, the requests, the readers of output 0 and
   // the control users of `node`, which stays as `new_name` and which it may read.
+  // No other output of `node` may be requested.
   void Supersede(const Node& node, const Node& heir, absl::string_view new_name);
 
   // Erases `nodes`, and every control edge to or from them. Only they may read
@@ -93,6 +96,7 @@ class Rewriter {
   absl::string_view FreeName(absl::string_view name);
   absl::string_view KeptAttrName(absl::string_view name);
   void SetName(const Node& node, absl::string_view kept_name);
+  Attrs Kept(Attrs attrs);
   void Define(const Node& node, const OpDef& def, Attrs attrs);
   void ClearInputs(const Node& node);
   void HandOver(const Node& node, const Node& heir);
@@ -106,7 +110,7 @@ class Rewriter {
   // Names as they were when the pass began, of nodes that it renamed.
   std::vector<std::pair<absl::string_view, const Node*>> renamed_;
   absl::flat_hash_map<std::string, int> last_suffix_;
-  absl::flat_hash_map<absl::string_view, absl::string_view> attr_names_;
+  absl::flat_hash_set<absl::string_view> attr_names_;
 };
 
 }  // namespace graphfold

@@ -20,7 +20,4 @@ absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
 // InvalidArgument if `message` has fields that our schema lacks, which text cannot carry.
 absl::StatusOr<std::string> PrintTextProto(const google::protobuf::Message& message);
 
-// The same bytes for the same message, whatever the order of its maps.
-std::string SerializeDeterministically(const google::protobuf::Message& message);
-
 }  // namespace graphfold

@@ -1,0 +1,198 @@
+#include "passes/graph/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace graphfold {
+namespace {
+
+constexpr size_t kNodesPerBlock = 256;
+
+// The `index`-th node that `node` reads or waits for; null for a loop's back edge.
+const Node* Predecessor(const Node& node, size_t index) {
+  if (index >= node.inputs().size()) return node.controls()[index - node.inputs().size()].node;
+  const Node* producer = node.inputs()[index].node;
+  return IsMerge(node.op()) && IsNextIteration(producer->op()) ? nullptr : producer;
+}
+
+}  // namespace
+
+NodeList Graph::Nodes() const {
+  if (file_order_.size() == size()) return file_order_;
+  NodeList nodes;
+  nodes.reserve(size());
+  std::ranges::remove_copy_if(file_order_, std::back_inserter(nodes), &Node::erased);
+  return nodes;
+}
+
+NodeList Graph::ConsumersFirst() const { return {Sorted().nodes.rbegin(), Sorted().nodes.rend()}; }
+
+const Graph::Order& Graph::Sorted() const {
+  if (sorted_) return *sorted_;
+  Order& order = sorted_.emplace();
+  order.nodes.reserve(size());
+  enum class State : uint8_t { kNew, kOpen, kDone };
+  std::vector<State> states(id_limit_, State::kNew);
+  std::vector<std::pair<const Node*, size_t>> path;
+  const auto visit = [&](const Node* node) {
+    if (states[node->id()] == State::kOpen && order.cycle == nullptr) order.cycle = node;
+    if (states[node->id()] != State::kNew) return;
+    states[node->id()] = State::kOpen;
+    path.emplace_back(node, 0);
+  };
+  for (const Node* root : file_order_) {
+    if (!root->erased()) visit(root);
+    while (!path.empty()) {
+      const auto [node, index] = path.back();
+      if (index < node->inputs().size() + node->controls().size()) {
+        ++path.back().second;
+        if (const Node* predecessor = Predecessor(*node, index)) visit(predecessor);
+      } else {
+        states[node->id()] = State::kDone;
+        order.nodes.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+const Node* Graph::Find(absl::string_view name) const {
+  const auto entry = by_name_.find(name);
+  return entry == by_name_.end() ? nullptr : entry->second;
+}
+
+const OpDef& Graph::OpNamed(absl::string_view name) const {
+  if (const auto entry = defs_.find(name); entry != defs_.end()) return *entry->second;
+  auto def = std::make_unique<const OpDef>(OpDef::Named(name));
+  const absl::string_view key = def->name;
+  return *defs_.emplace(key, std::move(def)).first->second;
+}
+
+const Node* Graph::Add(absl::string_view name, const OpDef& def, absl::string_view device,
+                       Attrs attrs, absl::string_view other_fields) {
+  const auto [entry, is_new] = by_name_.try_emplace(name, nullptr);
+  if (!is_new) return nullptr;
+  if (id_limit_ % kNodesPerBlock == 0) blocks_.emplace_back().reserve(kNodesPerBlock);
+  Node& node = blocks_.back().emplace_back();
+  node.id_ = static_cast<int>(id_limit_++);
+  node.name_ = name;
+  node.device_ = device;
+  node.other_fields_ = other_fields;
+  Define(node, def, std::move(attrs));
+  file_order_.push_back(&node);
+  sorted_.reset();
+  return entry->second = &node;
+}
+
+void Graph::Define(Node& node, const OpDef& def, Attrs attrs) {
+  node.def_ = &def;
+  node.op_ = def.op;
+  node.attrs_ = std::move(attrs);
+  ++node.revision_;
+  ++op_counts_[static_cast<size_t>(def.op)];
+  const AttrValue* value = def.op == Op::kConst ? FindAttr(node.attrs_, "value") : nullptr;
+  node.value_ = value == nullptr ? nullptr : value->AsTensor();
+  if (node.value_ != nullptr) weight_bytes_ += node.value_->stored_bytes();
+}
+
+void Graph::Undefine(Node& node) {
+  --op_counts_[static_cast<size_t>(node.op_)];
+  if (node.value_ != nullptr) weight_bytes_ -= node.value_->stored_bytes();
+  node.value_ = nullptr;
+}
+
+void Graph::Connect(const Node& reader, Value input) {
+  Edit(reader).inputs_.emplace_back();
+  SetInput(Edit(reader), reader.input_count() - 1, input);
+}
+
+void Graph::SetInput(Node& reader, int slot, Value input) {
+  auto& uses = Edit(*input.node).uses_;
+  reader.inputs_[slot] = {input, static_cast<int>(uses.size())};
+  uses.push_back({&reader, slot});
+  ++reader.revision_;
+  sorted_.reset();
+}
+
+void Graph::ReleaseInput(const Node& reader, int slot) {
+  const Input& input = reader.inputs_[slot];
+  auto& uses = Edit(*input.node).uses_;
+  const Link moved = uses[input.use_index] = uses.back();
+  Edit(*moved.node).inputs_[moved.slot].use_index = input.use_index;
+  uses.pop_back();
+  sorted_.reset();
+}
+
+int Graph::ControlSlot(const Node& waiter, const Node& source) {
+  if (waiter.controls_.size() <= source.control_users_.size()) {
+    const auto link = std::ranges::find(waiter.controls_, &source, &Link::node);
+    return link == waiter.controls_.end() ? -1 : static_cast<int>(link - waiter.controls_.begin());
+  }
+  const auto link = std::ranges::find(source.control_users_, &waiter, &Link::node);
+  return link == source.control_users_.end() ? -1 : link->slot;
+}
+
+void Graph::ConnectControl(const Node& waiter, const Node& source) {
+  if (ControlSlot(waiter, source) >= 0) return;
+  const int slot = static_cast<int>(waiter.controls_.size());
+  Edit(waiter).controls_.push_back({&source, static_cast<int>(source.control_users_.size())});
+  Edit(source).control_users_.push_back({&waiter, slot});
+  ++Edit(waiter).revision_;
+  sorted_.reset();
+}
+
+void Graph::DisconnectControl(Node& waiter, int slot) {
+  // Each list's last link fills the gap, and its far end learns the new place.
+  const auto remove = [](std::vector<Link>& links, int index, std::vector<Link> Node::*far_side) {
+    const Link moved = links[index] = links.back();
+    links.pop_back();
+    if (index < std::ssize(links)) (Edit(*moved.node).*far_side)[moved.slot].slot = index;
+  };
+  const Link edge = waiter.controls_[slot];
+  remove(Edit(*edge.node).control_users_, edge.slot, &Node::controls_);
+  remove(waiter.controls_, slot, &Node::control_users_);
+  ++waiter.revision_;
+  sorted_.reset();
+}
+
+void Graph::Reserve(size_t nodes) {
+  by_name_.reserve(nodes);
+  file_order_.reserve(nodes);
+}
+
+absl::string_view Graph::Keep(absl::string_view text) {
+  return text.empty() ? absl::string_view() : kept_text_.emplace_back(text);
+}
+
+std::vector<bool> Ancestry(const Graph& graph, NodeList roots) {
+  std::vector<bool> marked(graph.id_limit());
+  for (const Node* root : roots) marked[root->id()] = true;
+  const auto reach = [&](const Node* node) {
+    if (marked[node->id()]) return;
+    marked[node->id()] = true;
+    roots.push_back(node);
+  };
+  while (!roots.empty()) {
+    const Node& node = *roots.back();
+    roots.pop_back();
+    for (const Input& input : node.inputs()) reach(input.node);
+    for (const Link& control : node.controls()) reach(control.node);
+  }
+  return marked;
+}
+
+NodeList PinnedNodes(const Graph& graph) {
+  NodeList nodes = graph.Nodes();
+  std::erase_if(nodes, [](const Node* node) { return !node->pinned(); });
+  return nodes;
+}
+
+NodeList NodesOf(absl::Span<const Link> links) {
+  NodeList nodes;
+  nodes.reserve(links.size());
+  for (const Link& link : links) nodes.push_back(link.node);
+  return nodes;
+}
+
+}  // namespace graphfold

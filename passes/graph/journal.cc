@@ -1,0 +1,67 @@
+#include "passes/graph/journal.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace graphfold {
+namespace {
+
+Journal::NodeState StateOf(const Node& node) {
+  Journal::NodeState state{node.name(), node.op_name(), {}};
+  for (const Input& input : node.inputs().subspan(0, Journal::kMostInputs)) {
+    state.inputs.push_back({input.node->name(), input.port});
+  }
+  for (const Link& control :
+       node.controls().subspan(0, Journal::kMostInputs - state.inputs.size())) {
+    state.inputs.push_back({control.node->name(), Journal::kControlPort});
+  }
+  return state;
+}
+
+}  // namespace
+
+void Journal::Begin(absl::string_view rule, absl::string_view subject) {
+  Close();
+  open_.rule = rule;
+  open_.subject = subject;
+}
+
+void Journal::EditingGraph() {
+  if (!std::exchange(open_edited_, true)) ++count_;
+}
+
+void Journal::Added(const Node& node) {
+  EditingGraph();
+  if (!keep_diffs_) return;
+  change_of_.emplace(&node, touched_.size());
+  touched_.push_back(&node);
+  open_.changes.emplace_back();
+}
+
+void Journal::Editing(const Node& node, absl::string_view attribute) {
+  EditingGraph();
+  if (!keep_diffs_) return;
+  const auto [entry, is_new] = change_of_.try_emplace(&node, touched_.size());
+  if (is_new) {
+    touched_.push_back(&node);
+    open_.changes.push_back({.before = StateOf(node)});
+  }
+  auto& attributes = open_.changes[entry->second].attributes;
+  if (!attribute.empty() && std::ranges::find(attributes, attribute) == attributes.end()) {
+    attributes.push_back(attribute);
+  }
+}
+
+void Journal::Close() {
+  if (!std::exchange(open_edited_, false) || !keep_diffs_) return;
+  for (size_t i = 0; i < touched_.size(); ++i) {
+    if (!touched_[i]->erased()) open_.changes[i].after = StateOf(*touched_[i]);
+  }
+  std::erase_if(open_.changes,
+                [](const Change& change) { return !change.before && !change.after; });
+  rewrites_.push_back({open_.rule, open_.subject, std::exchange(open_.changes, {})});
+  touched_.clear();
+  change_of_.clear();
+}
+
+}  // namespace graphfold
