@@ -33,6 +33,21 @@ HWY_INLINE void StoreBytes(hn::Vec<D> vector, D d, char* bytes) {
   std::memcpy(bytes, lanes, hn::Lanes(d) * sizeof(lanes[0]));
 }
 
+// Highway's portable targets clamp to the largest float, even an infinity.
+template <class D>
+HWY_INLINE hn::Vec<hn::Rebind<float, D>> ToFloats([[maybe_unused]] D d, hn::Vec<D> values) {
+  const hn::Rebind<float, D> df;
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  HWY_ALIGN double wide[hn::MaxLanes(D())];
+  HWY_ALIGN float narrow[hn::MaxLanes(D())];
+  hn::Store(values, d, wide);
+  std::transform(wide, wide + hn::Lanes(d), narrow, [](double x) { return static_cast<float>(x); });
+  return hn::Load(df, narrow);
+#else
+  return hn::DemoteTo(df, values);
+#endif
+}
+
 // Each codec loads elements as the doubles of `D`, and stores them rounded.
 struct DoubleCodec {
   static constexpr size_t kWidth = 8;
@@ -53,9 +68,8 @@ struct FloatCodec {
     return hn::PromoteTo(d, LoadBytes(hn::Rebind<float, D>(), in));
   }
   template <class D>
-  static HWY_INLINE void Store(hn::Vec<D> values, D /*d*/, char* out) {
-    const hn::Rebind<float, D> df;
-    StoreBytes(hn::DemoteTo(df, values), df, out);
+  static HWY_INLINE void Store(hn::Vec<D> values, D d, char* out) {
+    StoreBytes(ToFloats(d, values), hn::Rebind<float, D>(), out);
   }
 };
 
@@ -88,7 +102,6 @@ struct ShortCodec {
 
   template <class D>
   static HWY_INLINE void Store(hn::Vec<D> values, D d, char* out) {
-    const hn::Rebind<float, D> df;
     const hn::Rebind<int32_t, D> di;
     const hn::Rebind<uint16_t, D> du16;
     const auto power_of_two = [d](int64_t exponent) HWY_ATTR {
@@ -99,9 +112,9 @@ struct ShortCodec {
     const auto binade = hn::Max(hn::And(magnitude, power_of_two(1024)), power_of_two(1 - kBias));
     const auto rounder = hn::Mul(binade, power_of_two(52 - kFractionBits));
     const auto rounded = hn::Sub(hn::Add(magnitude, rounder), rounder);
-    const auto exact = hn::DemoteTo(df, hn::Mul(rounded, power_of_two(kBias - 127)));
+    const auto exact = ToFloats(d, hn::Mul(rounded, power_of_two(kBias - 127)));
 
-    const auto near = hn::BitCast(di, hn::DemoteTo(df, values));
+    const auto near = hn::BitCast(di, ToFloats(d, values));
     const auto sign = hn::And(hn::ShiftRight<16>(near), hn::Set(di, 0x8000));
     const auto is_nan = hn::Gt(hn::And(near, hn::Set(di, 0x7FFFFFFF)), hn::Set(di, 0x7F800000));
     const auto bits = hn::IfThenElse(is_nan, hn::Set(di, kInfinity | 1 << (kFractionBits - 1)),
