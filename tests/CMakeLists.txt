@@ -16,3 +16,17 @@ endfunction()
 graphfold_library(test_support support graphfold_io $<TARGET_NAME_IF_EXISTS:graphfold_pipeline>
   GTest::gmock)
 target_compile_options(graphfold_test_support PRIVATE -O0)
+
+graphfold_test(base base graphfold_base)
+graphfold_test(kernels kernels graphfold_test_support)
+
+find_package(benchmark CONFIG REQUIRED)
+add_executable(scale_benchmark bench/scale_benchmark.cc)
+target_link_libraries(scale_benchmark PRIVATE graphfold_kernels benchmark::benchmark)
+graphfold_warnings(scale_benchmark)
+
+graphfold_library(random_graphs random_graphs graphfold_test_support)
+target_compile_options(graphfold_random_graphs PRIVATE -O0)
+add_executable(write_random_graphs random_graphs/main.cc)
+target_link_libraries(write_random_graphs PRIVATE graphfold_random_graphs)
+graphfold_warnings(write_random_graphs)

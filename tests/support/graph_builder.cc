@@ -118,6 +118,7 @@ class Builder {
     if (node.op() == "VarHandleOp") return kResource;
     if (node.op() == "Dequantize") return kF32;
     if (node.op() == "Merge" && port == 1) return kI32;
+    if (node.op().starts_with("FusedBatchNorm") && port > 0) return kF32;
     if (IsOneOf(node.op(), "Shape ShapeN Size Rank") && !node.attr().contains("out_type")) {
       return kI32;
     }
