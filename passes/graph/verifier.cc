@@ -5,10 +5,25 @@
 namespace graphfold {
 namespace {
 
-absl::Status VerifyNode(const Node& node) {
-  if (node.op() == Op::kNotInTable) return absl::OkStatus();
-  const std::optional<int> inputs = node.def().TensorCount(node.def().inputs, node.attrs());
-  const std::optional<int> outputs = node.output_count();
+absl::Status VerifyConstant(absl::Span<const Attr> attrs) {
+  const AttrValue* value = FindAttr(attrs, "value");
+  if (value == nullptr || value->AsTensor() == nullptr)
+    return InvalidArgument("it holds no tensor");
+  const AttrValue* dtype = FindAttr(attrs, "dtype");
+  const DType declared =
+      dtype == nullptr ? DType::kInvalid : dtype->AsType().value_or(DType::kInvalid);
+  if (const DType held = value->AsTensor()->dtype(); declared != held) {
+    return InvalidArgument("its dtype is ", NameOf(declared), ", but its tensor is ", NameOf(held));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status VerifyAs(const Node& node, const OpDef& def, absl::Span<const Attr> attrs) {
+  if (def.op == Op::kNotInTable) return absl::OkStatus();
+  const std::optional<int> inputs = def.TensorCount(def.inputs, attrs);
+  const std::optional<int> outputs = def.TensorCount(def.outputs, attrs);
   if (!inputs || !outputs)
     return InvalidArgument("an attribute that counts its inputs or outputs is missing or invalid");
   if (*inputs != node.input_count()) {
@@ -20,20 +35,12 @@ absl::Status VerifyNode(const Node& node) {
                              " reads output ", port);
     }
   }
-  if (node.op() != Op::kConst) return absl::OkStatus();
-  if (node.value() == nullptr) return InvalidArgument("it holds no tensor");
-  if (const DType declared = node.output_type(); declared != node.value()->dtype()) {
-    return InvalidArgument("its dtype is ", NameOf(declared), ", but its tensor is ",
-                           NameOf(node.value()->dtype()));
-  }
-  return absl::OkStatus();
+  return def.op == Op::kConst ? VerifyConstant(attrs) : absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status Verify(const Graph& graph) {
   for (const Node* node : graph.ProducersFirst()) {
-    absl::Status status = VerifyNode(*node);
+    absl::Status status = VerifyAs(*node, node->def(), node->attrs());
     for (const Input& input : node->inputs()) {
       if (input.node->erased())
         status = InvalidArgument("its input ", Quoted(input.node->name()), " is gone");

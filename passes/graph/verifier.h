@@ -10,4 +10,8 @@ namespace graphfold {
 // exists, each Const holds a tensor of its type, and every cycle is a loop.
 absl::Status Verify(const Graph& graph);
 
+// The checks on one node, as it would be with the op `def` and with `attrs`. For a
+// pass whose edit the user dictates. The message does not name the node.
+absl::Status VerifyAs(const Node& node, const OpDef& def, absl::Span<const Attr> attrs);
+
 }  // namespace graphfold
