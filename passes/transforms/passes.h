@@ -23,4 +23,22 @@ absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 
+// Those that exist for recipes of the Graph Transform Tool.
+absl::Status AddDefaultAttributes(PassContext& context);
+absl::Status FlattenAtrousConv(PassContext& context);
+absl::Status MergeDuplicateNodes(PassContext& context);
+absl::Status ObfuscateNames(PassContext& context);
+absl::Status QuantizeWeights(PassContext& context);
+absl::Status RemoveAttribute(PassContext& context);
+absl::Status RemoveControlDependencies(PassContext& context);
+absl::Status RemoveDevice(PassContext& context);
+absl::Status RemoveNodes(PassContext& context);
+absl::Status RenameAttribute(PassContext& context);
+absl::Status RenameNode(PassContext& context);
+absl::Status RenameOp(PassContext& context);
+absl::Status RoundWeights(PassContext& context);
+absl::Status SetDevice(PassContext& context);
+absl::Status SortByExecutionOrder(PassContext& context);
+absl::Status StripUnusedNodes(PassContext& context);
+
 }  // namespace graphfold
