@@ -1,0 +1,78 @@
+"""What the package raises, besides OSError for files and TypeError for misuse."""
+
+import grpc
+
+_PUSHBACK_TRAILER = "grpc-retry-pushback-ms"
+
+
+class GraphfoldError(Exception):
+    """The base of the others."""
+
+
+class ModelError(GraphfoldError):
+    """A model cannot be read, run or written in this process."""
+
+
+class ProtocolError(GraphfoldError):
+    """The server's answer breaks the API's rules. Nothing was written."""
+
+
+class RpcError(GraphfoldError):
+    """A call failed. `reason` is the server's message, or gRPC's if no server answered.
+
+    `retry_after` is the wait in seconds that the server asked for, if it did.
+    """
+
+    def __init__(self, code: grpc.StatusCode, reason: str, retry_after: float | None = None):
+        super().__init__(code, reason, retry_after)
+        self.code = code
+        self.reason = reason
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class InvalidRequestError(RpcError):
+    """The model, the pipeline or a name in the request is at fault."""
+
+
+class LimitError(RpcError):
+    """The request is past one of the server's limits, and would be so again."""
+
+
+class BusyError(RpcError):
+    """The server had no room for the request, for as long as the client waited."""
+
+
+class UnavailableError(RpcError):
+    """No server could be reached, or the TLS handshake failed."""
+
+
+class DeadlineError(RpcError):
+    """The timeout passed."""
+
+
+class AuthenticationError(RpcError):
+    """The token is missing or wrong."""
+
+
+_BY_CODE: dict[grpc.StatusCode, type[RpcError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
+    grpc.StatusCode.FAILED_PRECONDITION: InvalidRequestError,
+    grpc.StatusCode.NOT_FOUND: InvalidRequestError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineError,
+    grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
+    grpc.StatusCode.PERMISSION_DENIED: AuthenticationError,
+}
+
+
+def error_of(failure: grpc.RpcError) -> RpcError:
+    pushback = dict(failure.trailing_metadata() or ()).get(_PUSHBACK_TRAILER, "")
+    retry_after = int(pushback) / 1000 if pushback.isdecimal() else None
+    kind = _BY_CODE.get(failure.code(), RpcError)
+    if kind is LimitError and retry_after is not None:
+        kind = BusyError
+    return kind(failure.code(), failure.details() or failure.code().name, retry_after)
