@@ -56,7 +56,7 @@ class Trial:
             problem = f"the second model does not run: {error}"
             return [OutputCheck(prefix + key, problem=problem) for key in expected]
         return [
-            _compare(prefix + key, np.asarray(value), np.asarray(actual[key]), self.tolerance)
+            compare(prefix + key, np.asarray(value), np.asarray(actual[key]), self.tolerance)
             if key in actual
             else OutputCheck(prefix + key, problem="the second model lacks it")
             for key, value in expected.items()
@@ -70,8 +70,8 @@ class Trial:
         for key, name in sorted(ends.inputs.items()):
             tensor = model.tensor(name)
             if tensor is not None and name not in given and tensor.op.type != "Const":
-                shape = shapes[name] if name in shapes else _shape_for(key, tensor.shape)
-                values[key] = _random_value(key, tensor.dtype, shape, generator)
+                shape = shapes[name] if name in shapes else shape_for(key, tensor.shape)
+                values[key] = random_value(key, tensor.dtype, shape, generator)
         return values
 
 
@@ -81,7 +81,7 @@ def _feeds(model: LoadedModel, ends: Signature, values: Mapping[str, Any]) -> di
     return {name: value for name, value in named.items() if model.has(name)}
 
 
-def _shape_for(key: str, shape: Any) -> list[int]:
+def shape_for(key: str, shape: Any) -> list[int]:
     if shape.rank is None:
         raise ModelError(f"the rank of the input {key!r} is unknown; give its shape or its value")
     return [
@@ -90,9 +90,7 @@ def _shape_for(key: str, shape: Any) -> list[int]:
     ]
 
 
-def _random_value(
-    key: str, dtype: Any, shape: Sequence[int], generator: np.random.Generator
-) -> Any:
+def random_value(key: str, dtype: Any, shape: Sequence[int], generator: np.random.Generator) -> Any:
     numpy_type = dtype.as_numpy_dtype
     if dtype.is_floating:
         return generator.random(shape).astype(numpy_type)
@@ -106,7 +104,7 @@ def _random_value(
     raise ModelError(f"the input {key!r} is of type {dtype.name}; give its value")
 
 
-def _compare(name: str, expected: Any, actual: Any, tolerance: float | None) -> OutputCheck:
+def compare(name: str, expected: Any, actual: Any, tolerance: float | None) -> OutputCheck:
     if expected.shape != actual.shape:
         return OutputCheck(name, problem=f"its shape was {expected.shape} and is {actual.shape}")
     is_text = expected.dtype.kind in "OS" and actual.dtype.kind in "OS"
