@@ -17,8 +17,8 @@ struct Function {
 
 // Names the function that computes the gradient of a function or of an op.
 struct Gradient {
-  // Empty if it is registered for an op.
-  std::string of_function;
+  // The function, or what a node's `_gradient_op_type` says.
+  std::string of;
   std::string function;
   // The whole field of the FunctionDefLibrary.
   SharedBytes field;

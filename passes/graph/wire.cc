@@ -1,5 +1,6 @@
 #include "passes/graph/wire.h"
 
+#include "absl/strings/str_join.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wire_format_lite.h"
 
@@ -48,6 +49,17 @@ void AppendFieldHeader(uint32_t number, size_t size, std::string& out) {
 void AppendField(uint32_t number, absl::string_view bytes, std::string& out) {
   AppendFieldHeader(number, bytes.size(), out);
   out.append(bytes.data(), bytes.size());
+}
+
+void AppendField(uint32_t number, const Rope& message, Rope& out) {
+  std::string header;
+  AppendFieldHeader(number, message.size(), header);
+  out.AppendCopy(header);
+  out.Append(message);
+}
+
+SharedBytes Merged(const SharedBytes& buffer, absl::Span<const absl::string_view> pieces) {
+  return pieces.size() == 1 ? buffer.Share(pieces[0]) : SharedBytes(absl::StrJoin(pieces, ""));
 }
 
 std::string SerializeDeterministically(const google::protobuf::MessageLite& message) {

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "passes/base/rope.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -31,6 +33,7 @@ class WireReader {
 
   // Whether this is field `number`, holding bytes, a string or a message.
   bool IsBytes(uint32_t number) const { return tag_ == (number << 3 | 2); }
+  bool IsBytes() const { return IsBytes(tag_ >> 3); }
   bool IsVarint(uint32_t number) const { return tag_ == number << 3; }
   absl::string_view bytes() const { return bytes_; }
   uint64_t varint() const { return varint_; }
@@ -63,6 +66,13 @@ void AppendVarint(uint64_t value, std::string& out);
 // The tag and length that go before `size` bytes.
 void AppendFieldHeader(uint32_t number, size_t size, std::string& out);
 void AppendField(uint32_t number, absl::string_view bytes, std::string& out);
+
+// Appends the field `number`, holding `message`.
+void AppendField(uint32_t number, const Rope& message, Rope& out);
+
+// The message that `pieces`, the occurrences of one field within `buffer`, make
+// together. A single piece is not copied.
+SharedBytes Merged(const SharedBytes& buffer, absl::Span<const absl::string_view> pieces);
 
 // The same bytes for the same message, whatever the order of its maps.
 std::string SerializeDeterministically(const google::protobuf::MessageLite& message);

@@ -5,24 +5,16 @@
 
 #include "absl/status/statusor.h"
 #include "passes/graph/graph.h"
+#include "passes/io/node_def.h"
 
 namespace graphfold {
 
-// A node of a function as it is stored, with its inputs still as text.
-struct FunctionNode {
-  absl::string_view name;
-  absl::string_view op;
-  absl::string_view device;
-  std::vector<absl::string_view> inputs;
-  Attrs attrs;
-};
-
 // The nodes of `function`, as views of its bytes.
-absl::StatusOr<std::vector<FunctionNode>> ReadFunctionNodes(const Function& function);
+absl::StatusOr<std::vector<StoredNode>> ReadFunctionNodes(const Function& function);
 
-// The functions that the nodes of `graph` call or name, directly or through
-// other functions or as their gradients, in library order.
-std::vector<const Function*> NeededFunctions(const Graph& graph);
+// The part of the library that the nodes of `graph` call or name, directly or
+// through other functions or as their gradients. All of it, if some is damaged.
+Library NeededFunctions(const Graph& graph);
 
 // The body of a function for one call, with its edges resolved.
 struct FunctionBody {

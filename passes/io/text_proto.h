@@ -17,7 +17,8 @@ namespace graphfold {
 absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
                             google::protobuf::Message& message);
 
-// InvalidArgument if `message` has fields that our schema lacks, which text cannot carry.
-absl::StatusOr<std::string> PrintTextProto(const google::protobuf::Message& message);
+// InvalidArgument if `message` has fields that our schema lacks, which text cannot
+// carry. It loses them.
+absl::StatusOr<std::string> PrintTextProto(google::protobuf::Message& message);
 
 }  // namespace graphfold

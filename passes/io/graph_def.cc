@@ -1,0 +1,159 @@
+#include "passes/io/graph_def.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graphfold/tf/graph.pb.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/base/text.h"
+#include "passes/graph/wire.h"
+#include "passes/io/node_def.h"
+#include "passes/io/tensor_name.h"
+
+namespace graphfold {
+namespace {
+
+using tf::FunctionDefLibrary;
+using tf::GraphDef;
+
+absl::Status Damaged() { return InvalidArgument("it is cut short or damaged"); }
+
+// Empty if the function is damaged.
+absl::string_view FunctionName(absl::string_view function_def) {
+  absl::string_view name;
+  WireReader function(function_def);
+  while (function.Next()) {
+    if (!function.IsBytes(tf::FunctionDef::kSignatureFieldNumber)) continue;
+    for (WireReader signature(function.bytes()); signature.Next();) {
+      if (signature.IsBytes(tf::OpDef::kNameFieldNumber)) name = signature.bytes();
+    }
+  }
+  return function.ok() && IsUtf8(name) ? name : absl::string_view();
+}
+
+absl::Status ReadLibrary(const SharedBytes& bytes, Library& library) {
+  WireReader reader(bytes.view());
+  while (reader.Next()) {
+    if (reader.IsBytes(FunctionDefLibrary::kFunctionFieldNumber)) {
+      const absl::string_view name = FunctionName(reader.bytes());
+      if (name.empty()) return InvalidArgument("a function is damaged or has no name");
+      library.Put({std::string(name), bytes.Share(reader.bytes())});
+      continue;
+    }
+    FunctionDefLibrary field;
+    if (!field.ParseFromString(std::string(reader.field()))) return Damaged();
+    for (const tf::GradientDef& entry : field.gradient()) {
+      library.gradients.push_back(
+          {entry.function_name(), entry.gradient_func(), bytes.Share(reader.field())});
+    }
+    for (const tf::RegisteredGradient& entry : field.registered_gradients()) {
+      library.gradients.push_back(
+          {entry.registered_op_type(), entry.gradient_func(), bytes.Share(reader.field())});
+    }
+    if (field.gradient().empty() && field.registered_gradients().empty()) {
+      absl::StrAppend(&library.other_fields, reader.field());
+    }
+  }
+  return reader.ok() ? absl::OkStatus() : Damaged();
+}
+
+absl::Status Connect(const Node& node, absl::Span<const absl::string_view> inputs, Graph& graph) {
+  for (const absl::string_view input : inputs) {
+    const TensorName name = ParseTensorName(input);
+    const Node* source = graph.Find(name.node);
+    if (source == nullptr) {
+      return InvalidArgument("node ", Quoted(node.name()), " has the input ", Quoted(input),
+                             ", which is not in the graph");
+    }
+    if (name.port == Journal::kControlPort) {
+      graph.ConnectControl(node, *source);
+    } else {
+      graph.Connect(node, source->output(name.port));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadNodes(const SharedBytes& bytes, absl::Span<const absl::string_view> node_defs,
+                       const Resources& resources, Graph& graph) {
+  graph.Reserve(node_defs.size());
+  // A node may come before its inputs, so edges wait until all nodes are there.
+  std::vector<absl::string_view> inputs;
+  std::vector<size_t> first_input = {0};
+  NodeDefReader reader(bytes);
+  StoredNode stored;
+  for (const absl::string_view node_def : node_defs) {
+    GF_RETURN_IF_ERROR(resources.cancellation.Check());
+    GF_RETURN_IF_ERROR(reader.Read(node_def, stored));
+    Attrs attrs(std::make_move_iterator(stored.attrs.begin()),
+                std::make_move_iterator(stored.attrs.end()));
+    if (graph.Add(stored.name, graph.OpNamed(stored.op), stored.device, std::move(attrs),
+                  graph.Keep(stored.other_fields)) == nullptr) {
+      return InvalidArgument("two nodes have the name ", Quoted(stored.name));
+    }
+    inputs.insert(inputs.end(), stored.inputs.begin(), stored.inputs.end());
+    first_input.push_back(inputs.size());
+  }
+  for (const Node* node : graph.Nodes()) {
+    GF_RETURN_IF_ERROR(resources.cancellation.Check());
+    const size_t first = first_input[node->id()];
+    const size_t count = first_input[node->id() + 1] - first;
+    GF_RETURN_IF_ERROR(Connect(*node, absl::MakeSpan(inputs).subspan(first, count), graph));
+  }
+  return absl::OkStatus();
+}
+
+Rope WriteLibrary(const Library& library) {
+  Rope out;
+  for (const Function& function : library.functions()) {
+    AppendField(FunctionDefLibrary::kFunctionFieldNumber, Rope(function.def), out);
+  }
+  for (const Gradient& gradient : library.gradients) out.Append(gradient.field);
+  out.AppendCopy(library.other_fields);
+  return out;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ReadGraphDef(const SharedBytes& bytes, const Resources& resources) {
+  if (bytes.size() > kLargestMessage) return PastLimit("the graph is past protobuf's 2 GiB");
+  Graph graph;
+  graph.Keep(bytes);
+  std::vector<absl::string_view> node_defs;
+  WireReader reader(bytes.view());
+  while (reader.Next()) {
+    if (reader.IsBytes(GraphDef::kNodeFieldNumber)) {
+      node_defs.push_back(reader.bytes());
+      if (node_defs.size() > resources.limits.max_nodes) {
+        return PastLimit("the graph has more than ", resources.limits.max_nodes, " nodes");
+      }
+    } else if (reader.IsBytes(GraphDef::kLibraryFieldNumber)) {
+      GF_RETURN_IF_ERROR(ReadLibrary(bytes.Share(reader.bytes()), graph.library()));
+    } else {
+      absl::StrAppend(&graph.other_fields, reader.field());
+    }
+  }
+  GraphDef rest;
+  if (!reader.ok() || !rest.ParseFromString(graph.other_fields)) return Damaged();
+  graph.producer_version = rest.versions().producer();
+  GF_RETURN_IF_ERROR(ReadNodes(bytes, node_defs, resources, graph));
+  return graph;
+}
+
+absl::StatusOr<Rope> WriteGraphDef(const Graph& graph) {
+  Rope out;
+  NodeDefWriter writer(out);
+  for (const Node* node : graph.Nodes()) writer.Write(*node);
+  if (const Rope library = WriteLibrary(graph.library()); library.size() > 0) {
+    AppendField(GraphDef::kLibraryFieldNumber, library, out);
+  }
+  out.AppendCopy(graph.other_fields);
+  if (out.size() > kLargestMessage) {
+    return PastLimit("the result would take ", out.size(), " bytes, past protobuf's 2 GiB");
+  }
+  return out;
+}
+
+}  // namespace graphfold

@@ -1,0 +1,121 @@
+#include "passes/io/model_format.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "graphfold/tf/graph.pb.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/graph/wire.h"
+#include "passes/io/graph_def.h"
+#include "passes/io/meta_graph.h"
+#include "passes/io/text_proto.h"
+
+namespace graphfold {
+namespace {
+
+absl::StatusOr<Model> ReadBinaryGraph(const SharedBytes& bytes, const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(Graph graph, ReadGraphDef(bytes, resources));
+  return Model{.graph = std::move(graph)};
+}
+
+absl::StatusOr<Model> ReadTextGraph(const SharedBytes& text, const Resources& resources) {
+  tf::GraphDef proto;
+  GF_RETURN_IF_ERROR(ParseTextProto(text.view(), resources.limits, proto));
+  return ReadBinaryGraph(SharedBytes(SerializeDeterministically(proto)), resources);
+}
+
+struct GraphFormat {
+  v1::ModelFormat format;
+  absl::string_view name;
+  absl::string_view extension;
+  absl::StatusOr<Model> (*read)(const SharedBytes&, const Resources&);
+};
+
+constexpr GraphFormat kGraphFormats[] = {
+    {v1::GRAPH_DEF, "binary GraphDef", ".pb", ReadBinaryGraph},
+    {v1::META_GRAPH_DEF, "MetaGraphDef", ".meta", ReadMetaGraphDef},
+    {v1::GRAPH_DEF_TEXT, "text GraphDef", ".pbtxt", ReadTextGraph},
+};
+
+absl::StatusOr<Model> ReadNodesAs(const GraphFormat& format, const SharedBytes& bytes,
+                                  const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(Model model, format.read(bytes, resources));
+  if (model.graph.size() == 0) return InvalidArgument("it holds no nodes");
+  return model;
+}
+
+// Files of all these kinds go by the extension .pb, so a failure says which one this is.
+absl::StatusOr<Model> ReadGraphPart(const GraphFormat& format, const SharedBytes& bytes,
+                                    const Resources& resources) {
+  if (bytes.empty()) return InvalidArgument("the model is empty");
+  absl::StatusOr<Model> model = ReadNodesAs(format, bytes, resources);
+  if (!absl::IsInvalidArgument(model.status())) return model;
+  for (const GraphFormat& other : kGraphFormats) {
+    if (&other != &format && ReadNodesAs(other, bytes, resources).ok()) {
+      return InvalidArgument("the model is a ", other.name, ", not a ", format.name,
+                             "; give it the extension ", other.extension);
+    }
+  }
+  // A SavedModel begins with its schema version, 1, and then a MetaGraphDef.
+  if (absl::StartsWith(bytes.view(), "\x08\x01\x12")) {
+    return InvalidArgument("the model is the saved_model.pb of a SavedModel, not a ", format.name,
+                           "; give the folder that it came in");
+  }
+  return WithContext(model.status(), absl::StrCat("the model is not a valid ", format.name));
+}
+
+absl::StatusOr<Model> ReadGraph(const ModelBytes& bytes, const Resources& resources) {
+  const auto format = std::ranges::find(kGraphFormats, bytes.format, &GraphFormat::format);
+  if (format == std::end(kGraphFormats)) return InvalidArgument("the model's format is not known");
+  const auto part = std::ranges::find(bytes.parts, kGraphPart, &ModelBytes::Part::name);
+  if (part == bytes.parts.end()) {
+    return InvalidArgument("the model has no part named ", Quoted(kGraphPart));
+  }
+  return ReadGraphPart(*format, part->bytes, resources);
+}
+
+absl::StatusOr<Rope> WriteTextGraph(const Graph& graph) {
+  GF_ASSIGN_OR_RETURN(const Rope binary, WriteGraphDef(graph));
+  tf::GraphDef proto;
+  if (!proto.ParseFromString(binary.Flatten())) return InvalidArgument("a function is damaged");
+  GF_ASSIGN_OR_RETURN(std::string text, PrintTextProto(proto));
+  return Rope(SharedBytes(std::move(text)));
+}
+
+absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format) {
+  switch (format) {
+    case v1::GRAPH_DEF:
+      return WriteGraphDef(model.graph);
+    case v1::GRAPH_DEF_TEXT:
+      return WriteTextGraph(model.graph);
+    case v1::META_GRAPH_DEF:
+      return WriteMetaGraphDef(model);
+    default:
+      return InvalidArgument("the output format is not known");
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptions& options,
+                                const Resources& resources) {
+  if (!options.signature().empty()) {
+    return InvalidArgument("a signature can be chosen only from a SavedModel");
+  }
+  GF_ASSIGN_OR_RETURN(Model model, ReadGraph(bytes, resources));
+  // A bare graph has no collections, so what only they name need not stay.
+  const bool to_bare_graph =
+      options.output_format() == v1::GRAPH_DEF || options.output_format() == v1::GRAPH_DEF_TEXT;
+  if (!to_bare_graph || options.outputs().empty()) PinNamedNodes(model);
+  return model;
+}
+
+absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format) {
+  GF_ASSIGN_OR_RETURN(Rope graph, WriteGraphPart(model, format));
+  ModelRopes ropes{.format = format};
+  ropes.parts.push_back({std::string(kGraphPart), std::move(graph)});
+  return ropes;
+}
+
+}  // namespace graphfold

@@ -1,0 +1,132 @@
+#include "passes/io/node_def.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "graphfold/tf/graph.pb.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/base/text.h"
+#include "passes/graph/wire.h"
+#include "passes/io/tensor_name.h"
+
+namespace graphfold {
+namespace {
+
+using tf::NodeDef;
+
+// The fields of an entry in a protobuf map.
+constexpr uint32_t kKeyField = 1;
+constexpr uint32_t kValueField = 2;
+// Longer attributes are mostly weights, which seldom repeat.
+constexpr size_t kLongestSharedAttr = 64;
+
+// Of entries with one key, a protobuf map keeps the last.
+void DropOverridden(Attrs& attrs) {
+  const auto out_of_order = [](const Attr& a, const Attr& b) { return a.name >= b.name; };
+  if (std::ranges::adjacent_find(attrs, out_of_order) == attrs.end()) return;
+  absl::flat_hash_set<absl::string_view> seen;
+  std::ranges::reverse(attrs);
+  std::erase_if(attrs, [&](const Attr& attr) { return !seen.insert(attr.name).second; });
+  std::ranges::reverse(attrs);
+}
+
+}  // namespace
+
+absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
+  absl::string_view name;
+  std::vector<absl::string_view> values;
+  WireReader reader(entry);
+  while (reader.Next()) {
+    if (reader.IsBytes(kKeyField)) name = reader.bytes();
+    if (reader.IsBytes(kValueField)) values.push_back(reader.bytes());
+  }
+  if (!reader.ok() || !IsUtf8(name)) return InvalidArgument("an attribute is damaged");
+  absl::StatusOr<AttrValue> value = AttrValue::FromWire(Merged(buffer_, values));
+  if (!value.ok()) return WithContext(value.status(), "attribute " + Quoted(name));
+  return Attr{name, *std::move(value)};
+}
+
+absl::Status NodeDefReader::ReadAttr(absl::string_view entry, Attrs& attrs) {
+  const bool shared = entry.size() <= kLongestSharedAttr;
+  if (const auto known = shared ? decoded_.find(entry) : decoded_.end(); known != decoded_.end()) {
+    attrs.push_back(known->second);
+    return absl::OkStatus();
+  }
+  GF_ASSIGN_OR_RETURN(Attr attr, DecodeAttr(entry));
+  if (shared) decoded_.emplace(entry, attr);
+  attrs.push_back(std::move(attr));
+  return absl::OkStatus();
+}
+
+absl::Status NodeDefReader::Read(absl::string_view node_def, StoredNode& node) {
+  node.name = node.op = node.device = {};
+  node.inputs.clear();
+  node.attrs.clear();
+  node.other_fields.clear();
+  absl::Status status;
+  WireReader reader(node_def);
+  while (reader.Next()) {
+    if (reader.IsBytes(NodeDef::kAttrFieldNumber)) {
+      status.Update(ReadAttr(reader.bytes(), node.attrs));
+    } else if (reader.IsBytes(NodeDef::kInputFieldNumber)) {
+      node.inputs.push_back(reader.bytes());
+    } else if (reader.IsBytes(NodeDef::kNameFieldNumber)) {
+      node.name = reader.bytes();
+    } else if (reader.IsBytes(NodeDef::kOpFieldNumber)) {
+      node.op = reader.bytes();
+    } else if (reader.IsBytes(NodeDef::kDeviceFieldNumber)) {
+      node.device = reader.bytes();
+    } else {
+      absl::StrAppend(&node.other_fields, reader.field());
+    }
+  }
+  if (!reader.ok() ||
+      (!node.other_fields.empty() && !NodeDef().ParseFromString(node.other_fields))) {
+    return InvalidArgument("a node is damaged");
+  }
+  if (node.name.empty() || node.op.empty()) return InvalidArgument("a node has no name or no op");
+  if (!IsUtf8(node.name) || !IsUtf8(node.op) || !IsUtf8(node.device)) {
+    status.Update(InvalidArgument("its name, op or device is not UTF-8"));
+  }
+  DropOverridden(node.attrs);
+  return status.ok() ? status : WithContext(status, "node " + Quoted(node.name));
+}
+
+void NodeDefWriter::AppendInput(const Node& source, int port) {
+  if (port == 0) return AppendField(NodeDef::kInputFieldNumber, source.name(), head_);
+  AppendField(NodeDef::kInputFieldNumber, Spell(TensorName{source.name(), port}), head_);
+}
+
+void NodeDefWriter::Write(const Node& node) {
+  head_.clear();
+  AppendField(NodeDef::kNameFieldNumber, node.name(), head_);
+  AppendField(NodeDef::kOpFieldNumber, node.op_name(), head_);
+  for (const Input& input : node.inputs()) AppendInput(*input.node, input.port);
+  for (const Link& control : node.controls()) AppendInput(*control.node, Journal::kControlPort);
+  if (!node.device().empty()) AppendField(NodeDef::kDeviceFieldNumber, node.device(), head_);
+
+  size_t size = head_.size() + node.other_fields().size();
+  value_sizes_.clear();
+  for (const Attr& attr : node.attrs()) {
+    value_sizes_.push_back(attr.value.WireSize());
+    size += FieldSize(FieldSize(attr.name.size()) + FieldSize(value_sizes_.back()));
+  }
+  framing_.clear();
+  AppendFieldHeader(tf::GraphDef::kNodeFieldNumber, size, framing_);
+  out_.AppendCopy(framing_.append(head_));
+  auto value_size = value_sizes_.begin();
+  for (const Attr& attr : node.attrs()) {
+    framing_.clear();
+    AppendFieldHeader(NodeDef::kAttrFieldNumber,
+                      FieldSize(attr.name.size()) + FieldSize(*value_size), framing_);
+    AppendField(kKeyField, attr.name, framing_);
+    AppendFieldHeader(kValueField, *value_size++, framing_);
+    out_.AppendCopy(framing_);
+    attr.value.AppendWire(out_);
+  }
+  out_.AppendCopy(node.other_fields());
+}
+
+}  // namespace graphfold

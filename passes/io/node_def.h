@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "passes/base/rope.h"
+#include "passes/graph/node.h"
+
+namespace graphfold {
+
+// A node as it is stored, with its inputs still as text.
+struct StoredNode {
+  absl::string_view name;
+  absl::string_view op;
+  absl::string_view device;
+  std::vector<absl::string_view> inputs;
+  Attrs attrs;
+  std::string other_fields;
+};
+
+// Reads the NodeDefs that lie within one buffer, as views of it. Nodes with the
+// same short attribute share its value, so that it is decoded once.
+class NodeDefReader {
+ public:
+  explicit NodeDefReader(SharedBytes buffer) : buffer_(std::move(buffer)) {}
+
+  // Replaces the contents of `node`.
+  absl::Status Read(absl::string_view node_def, StoredNode& node);
+
+ private:
+  absl::Status ReadAttr(absl::string_view entry, Attrs& attrs);
+  absl::StatusOr<Attr> DecodeAttr(absl::string_view entry) const;
+
+  SharedBytes buffer_;
+  absl::flat_hash_map<absl::string_view, Attr> decoded_;
+};
+
+// Appends nodes to a GraphDef.
+class NodeDefWriter {
+ public:
+  explicit NodeDefWriter(Rope& out) : out_(out) {}
+
+  void Write(const Node& node);
+
+ private:
+  void AppendInput(const Node& source, int port);
+
+  Rope& out_;
+  // Reused from node to node.
+  std::string head_;
+  std::string framing_;
+  std::vector<size_t> value_sizes_;
+};
+
+}  // namespace graphfold
