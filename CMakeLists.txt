@@ -10,6 +10,8 @@ find_package(absl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(Protobuf MODULE REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
+find_package(Snappy CONFIG REQUIRED)
+find_library(ISAL_LIBRARY isal REQUIRED)
 
 add_subdirectory(protos)
 add_subdirectory(passes)

@@ -3,4 +3,5 @@ graphfold_library(base base absl::flat_hash_map absl::flat_hash_set absl::inline
 target_compile_definitions(graphfold_base PRIVATE GRAPHFOLD_VERSION="${PROJECT_VERSION}")
 graphfold_library(kernels kernels graphfold_base hwy::hwy)
 graphfold_library(graph graph graphfold_kernels graphfold_tf_protos)
-graphfold_library(io io graphfold_graph graphfold_api_protos)
+graphfold_library(io io graphfold_graph graphfold_api_protos absl::btree Snappy::snappy
+  ${ISAL_LIBRARY})

@@ -9,6 +9,8 @@
 #include "passes/graph/wire.h"
 #include "passes/io/graph_def.h"
 #include "passes/io/meta_graph.h"
+#include "passes/io/saved_model.h"
+#include "passes/io/serving.h"
 #include "passes/io/text_proto.h"
 
 namespace graphfold {
@@ -66,6 +68,7 @@ absl::StatusOr<Model> ReadGraphPart(const GraphFormat& format, const SharedBytes
 }
 
 absl::StatusOr<Model> ReadGraph(const ModelBytes& bytes, const Resources& resources) {
+  if (bytes.format == v1::SAVED_MODEL) return ReadSavedModel(bytes, resources);
   const auto format = std::ranges::find(kGraphFormats, bytes.format, &GraphFormat::format);
   if (format == std::end(kGraphFormats)) return InvalidArgument("the model's format is not known");
   const auto part = std::ranges::find(bytes.parts, kGraphPart, &ModelBytes::Part::name);
@@ -100,10 +103,18 @@ absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format) 
 
 absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                 const Resources& resources) {
-  if (!options.signature().empty()) {
+  if (bytes.format != v1::SAVED_MODEL && !options.signature().empty()) {
     return InvalidArgument("a signature can be chosen only from a SavedModel");
   }
+  if (bytes.format != v1::SAVED_MODEL && options.output_format() == v1::SAVED_MODEL) {
+    return InvalidArgument("a SavedModel can be written only from a SavedModel");
+  }
   GF_ASSIGN_OR_RETURN(Model model, ReadGraph(bytes, resources));
+  if (IsForServing(bytes)) {
+    GF_RETURN_IF_ERROR(PrepareForServing(bytes, options, resources, model));
+    PinNamedNodes(model);
+    return model;
+  }
   // A bare graph has no collections, so what only they name need not stay.
   const bool to_bare_graph =
       options.output_format() == v1::GRAPH_DEF || options.output_format() == v1::GRAPH_DEF_TEXT;
@@ -112,6 +123,7 @@ absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptio
 }
 
 absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format) {
+  if (format == v1::SAVED_MODEL) return WriteSavedModel(model);
   GF_ASSIGN_OR_RETURN(Rope graph, WriteGraphPart(model, format));
   ModelRopes ropes{.format = format};
   ropes.parts.push_back({std::string(kGraphPart), std::move(graph)});

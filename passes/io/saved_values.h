@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "passes/base/resources.h"
+#include "passes/graph/graph.h"
+#include "passes/io/checkpoint.h"
+
+namespace graphfold {
+
+// What restoring a checkpoint would put into the variables and tables of a graph.
+// A tensor is touched, and can fail, only when it is read, so optimizer slots and
+// spare copies cost nothing. Any number of threads may read at once.
+class SavedValues {
+ public:
+  // A tensor that a RestoreV2 node asks for.
+  struct Request {
+    std::string key;
+    std::string slice;
+  };
+  // Empty if graphfold cannot tell what the node gets.
+  using Requests = std::vector<Request>;
+
+  // Binds by what running `restore_op` would do. Names play no part, so this serves
+  // TensorFlow 1's savers, also those that load moving averages in place of weights,
+  // and TensorFlow 2's restore functions alike. The graph must be verified.
+  static absl::StatusOr<SavedValues> ByRestoreOp(const Graph& graph, const Node& restore_op,
+                                                 Checkpoint checkpoint, const Resources& resources);
+
+  // For a graph that names no restore op: each variable gets the tensor of its name.
+  // A partition has none, and gets the slice that a saver in the graph gives it.
+  static absl::StatusOr<SavedValues> ByName(const Graph& graph, Checkpoint checkpoint,
+                                            const Resources& resources);
+
+  // Whether restoring sets `node`, and it is still the stateful node that it was.
+  bool Has(const Node& node) const { return node.def().stateful && requests_.contains(&node); }
+
+  // The value of a variable, or the keys and the values of a table. Has(node) must hold.
+  absl::StatusOr<std::vector<StoredTensor>> Read(const Node& node) const;
+
+ private:
+  std::optional<Checkpoint> checkpoint_;
+  absl::flat_hash_map<const Node*, Requests> requests_;
+};
+
+// Whether `op` is a variable, of the resource or the reference kind.
+inline bool IsVariable(Op op) {
+  return op == Op::kVarHandleOp || op == Op::kVariableV2 || op == Op::kVariable;
+}
+
+// Variable nodes that agree in this are one variable.
+std::string SharedNameOf(const Node& variable);
+
+}  // namespace graphfold

@@ -1,0 +1,351 @@
+#include "passes/io/serving.h"
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "graphfold/tf/meta_graph.pb.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/graph/rewriter.h"
+#include "passes/graph/verifier.h"
+#include "passes/io/checkpoint.h"
+#include "passes/io/graph_body.h"
+#include "passes/io/part_names.h"
+#include "passes/io/saved_state.h"
+#include "passes/io/tensor_name.h"
+
+namespace graphfold {
+namespace {
+
+constexpr char kInitSignature[] = "__saved_model_init_op";
+constexpr char kTrainSignature[] = "__saved_model_train_op";
+constexpr char kMainOp[] = "saved_model_main_op";
+constexpr char kLegacyInitOp[] = "legacy_init_op";
+constexpr char kAssets[] = "saved_model_assets";
+// The collections of ops that a loader runs.
+constexpr const char* kInitCollections[] = {kMainOp, kLegacyInitOp, "table_initializer"};
+
+using Names = std::vector<std::string>;
+
+bool HasPartsOf(const ModelBytes& bytes, absl::string_view prefix) {
+  return absl::c_any_of(bytes.parts, [&](const ModelBytes::Part& part) {
+    return absl::StartsWith(part.name, absl::StrCat(prefix, "."));
+  });
+}
+
+// A protobuf map has no repeatable order.
+template <typename Value>
+absl::btree_map<std::string, const Value*> Sorted(
+    const google::protobuf::Map<std::string, Value>& map) {
+  absl::btree_map<std::string, const Value*> sorted;
+  for (const auto& [key, value] : map) sorted[key] = &value;
+  return sorted;
+}
+
+// Protobuf bounds the depth of this recursion.
+void AddNames(const tf::TensorInfo& info, Names& names) {
+  if (info.has_name()) names.push_back(info.name());
+  if (info.has_coo_sparse()) {
+    const tf::TensorInfo::CooSparse& sparse = info.coo_sparse();
+    names.insert(names.end(), {sparse.indices_tensor_name(), sparse.values_tensor_name(),
+                               sparse.dense_shape_tensor_name()});
+  }
+  for (const tf::TensorInfo& part : info.composite_tensor().components()) AddNames(part, names);
+}
+
+// Each tensor once, in our own spelling.
+Names Distinct(const Names& names) {
+  Names distinct;
+  absl::flat_hash_set<std::string> seen;
+  for (const std::string& name : names) {
+    std::string spelled = Spell(ParseTensorName(name));
+    if (seen.insert(spelled).second) distinct.push_back(std::move(spelled));
+  }
+  return distinct;
+}
+
+const Node* FindNode(const Graph& graph, absl::string_view tensor) {
+  return graph.Find(ParseTensorName(tensor).node);
+}
+
+NodeList InitOps(const Model& model) {
+  Names names;
+  if (const auto init = model.meta->signature_def().find(kInitSignature);
+      init != model.meta->signature_def().end()) {
+    for (const auto& [key, info] : Sorted(init->second.outputs())) AddNames(*info, names);
+  }
+  for (const char* key : kInitCollections) {
+    const auto found = model.meta->collection_def().find(key);
+    if (found == model.meta->collection_def().end()) continue;
+    absl::c_copy(found->second.node_list().value(), std::back_inserter(names));
+  }
+  NodeList ops;
+  for (const std::string& name : Distinct(names)) {
+    if (const Node* node = FindNode(model.graph, name)) ops.push_back(node);
+  }
+  return ops;
+}
+
+// The tensors that a loader feeds with the paths of asset files.
+Names AssetInputs(const tf::MetaGraphDef& meta) {
+  Names names;
+  for (const tf::AssetFileDef& asset : meta.asset_file_def()) AddNames(asset.tensor_info(), names);
+  const auto listed = meta.collection_def().find(kAssets);
+  if (listed == meta.collection_def().end()) return names;
+  for (const google::protobuf::Any& packed : listed->second.any_list().value()) {
+    tf::AssetFileDef asset;
+    if (asset.ParseFromString(packed.value())) AddNames(asset.tensor_info(), names);
+  }
+  return names;
+}
+
+absl::StatusOr<SavedValues> BindCheckpoint(const ModelBytes& bytes, const Model& model,
+                                           const Resources& resources) {
+  const bool is_given = HasPartsOf(bytes, kCheckpointPrefix);
+  const absl::string_view prefix = is_given ? kCheckpointPrefix : kVariablesPrefix;
+  const Node* restore_op =
+      model.meta ? FindNode(model.graph, model.meta->saver_def().restore_op_name()) : nullptr;
+  if (restore_op == nullptr && !is_given) return SavedValues();
+  // Binding relies on what the verifier checks.
+  GF_RETURN_IF_ERROR(Verify(model.graph));
+  absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(bytes, prefix, resources.budget);
+  if (!checkpoint.ok()) {
+    // A frozen model may have kept its saver, with nothing to restore.
+    const bool has_state = absl::c_any_of(
+        restore_op ? GraphBody::Above(model.graph, {restore_op}).nodes : NodeList(),
+        [](const Node* node) { return node->def().stateful && node->input_count() == 0; });
+    if (has_state || HasPartsOf(bytes, prefix)) return checkpoint.status();
+    return SavedValues();
+  }
+  if (restore_op == nullptr)
+    return SavedValues::ByName(model.graph, *std::move(checkpoint), resources);
+  return SavedValues::ByRestoreOp(model.graph, *restore_op, *std::move(checkpoint), resources);
+}
+
+template <typename Value>
+void KeepOnly(google::protobuf::Map<std::string, Value>& map,
+              absl::FunctionRef<bool(const std::string&)> keep) {
+  for (auto entry = map.begin(); entry != map.end();) {
+    entry = keep(entry->first) ? std::next(entry) : map.erase(entry);
+  }
+}
+
+void DropTraining(tf::MetaGraphDef& meta) {
+  meta.clear_saver_def();
+  meta.clear_object_graph_def();
+  if (meta.has_meta_info_def()) meta.mutable_meta_info_def()->clear_function_aliases();
+  meta.mutable_signature_def()->erase(kTrainSignature);
+  KeepOnly(*meta.mutable_collection_def(), [](const std::string& key) {
+    return key == kAssets || absl::c_linear_search(kInitCollections, key);
+  });
+}
+
+absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_saved_model,
+                              tf::MetaGraphDef& meta) {
+  Names keys;
+  for (const auto& [key, signature] : Sorted(meta.signature_def())) {
+    if (key != kInitSignature) keys.push_back(Quoted(key));
+  }
+  const std::string& chosen = options.signature();
+  if (!chosen.empty() && !absl::c_linear_search(keys, Quoted(chosen))) {
+    return InvalidArgument("there is no signature ", Quoted(chosen), "; the model has ",
+                           keys.empty() ? "none" : absl::StrJoin(keys, ", "));
+  }
+  // Outputs that the caller lists take the place of the signatures, if the format allows.
+  const bool keeps_all = chosen.empty() && (options.outputs().empty() || writes_saved_model);
+  KeepOnly(*meta.mutable_signature_def(), [&](const std::string& key) {
+    return keeps_all || key == chosen || key == kInitSignature;
+  });
+  return absl::OkStatus();
+}
+
+// A placeholder that becomes a constant is no longer an input of any signature.
+void DropConstantInputs(const v1::OptimizeOptions& options, tf::MetaGraphDef& meta) {
+  absl::flat_hash_set<absl::string_view> constants;
+  for (const auto& [name, value] : options.constants())
+    constants.insert(ParseTensorName(name).node);
+  for (auto& entry : *meta.mutable_signature_def()) {
+    auto& inputs = *entry.second.mutable_inputs();
+    KeepOnly(inputs, [&](const std::string& key) {
+      return !constants.contains(ParseTensorName(inputs.at(key).name()).node);
+    });
+    KeepOnly(*entry.second.mutable_defaults(),
+             [&](const std::string& key) { return inputs.contains(key); });
+  }
+}
+
+void TakeEndsFromSignatures(Model& model) {
+  for (const auto& [key, signature] : Sorted(model.meta->signature_def())) {
+    if (key == kInitSignature) continue;
+    for (const auto& [name, info] : Sorted(signature->inputs())) AddNames(*info, model.inputs);
+    for (const auto& [name, info] : Sorted(signature->outputs())) AddNames(*info, model.outputs);
+    model.inputs_given = true;
+  }
+  if (model.inputs_given) absl::c_copy(AssetInputs(*model.meta), std::back_inserter(model.inputs));
+  model.inputs = Distinct(model.inputs);
+  model.outputs = Distinct(model.outputs);
+}
+
+std::string Describe(const google::protobuf::Map<std::string, tf::TensorInfo>& tensors) {
+  Names clauses;
+  for (const auto& [key, info] : Sorted(tensors)) {
+    Names names;
+    AddNames(*info, names);
+    clauses.push_back(absl::StrCat(Quoted(key), " as ", Quoted(absl::StrJoin(names, ","))));
+  }
+  return clauses.empty() ? "nothing" : absl::StrJoin(clauses, ", ");
+}
+
+// A GraphDef has no signatures, and its tensors often have other names than their keys.
+void NoteSignatures(const tf::MetaGraphDef& meta, SavedState& state) {
+  for (const auto& [key, signature] : Sorted(meta.signature_def())) {
+    if (key == kInitSignature) continue;
+    state.notes.push_back(absl::StrCat("The signature ", Quoted(key), " takes ",
+                                       Describe(signature->inputs()), " and gives ",
+                                       Describe(signature->outputs()), "."));
+  }
+}
+
+// A GraphDef cannot name its init op, so the user must; one that does nothing goes.
+void LeaveInitToUser(Model& model, SavedState& state) {
+  bool is_needed = false;
+  for (const Node* init : InitOps(model)) {
+    if (init->op() == Op::kNoOp && init->controls().empty()) continue;
+    is_needed = true;
+    state.notes.push_back(absl::StrCat(
+        "Run the op ", Quoted(init->name()), " once after loading the graph",
+        AssetInputs(*model.meta).empty() ? "."
+                                         : ", with the path of each asset fed to its input."));
+  }
+  if (is_needed) return;
+  model.meta->mutable_signature_def()->erase(kInitSignature);
+  for (const char* key : kInitCollections) model.meta->mutable_collection_def()->erase(key);
+}
+
+absl::Status CheckEnds(const v1::OptimizeOptions& options, bool writes_saved_model,
+                       const Model& model) {
+  if (options.outputs().empty() && model.outputs.empty()) {
+    return InvalidArgument(
+        "the model has no signature that says what to keep, so list its outputs");
+  }
+  for (const std::string& input : options.inputs()) {
+    if (!writes_saved_model || absl::c_linear_search(model.inputs, Spell(ParseTensorName(input)))) {
+      continue;
+    }
+    return InvalidArgument("a SavedModel keeps the inputs of its signatures, and ", Quoted(input),
+                           " is none of them; write a .pb to cut the graph there");
+  }
+  return absl::OkStatus();
+}
+
+const Node& AddAssignment(const Node& target, const std::vector<StoredTensor>& values,
+                          Rewriter& rewriter) {
+  const auto type = [&](size_t i) { return AttrValue::Type(values[i].dtype()); };
+  Operation assign{Op::kAssignVariableOp, {target.output()}, {{"dtype", type(0)}}};
+  if (!IsVariable(target.op())) {
+    assign.op = target.output_is_ref() ? Op::kLookupTableImport : Op::kLookupTableImportV2;
+    assign.attrs = {{"Tin", type(0)}, {"Tout", type(1)}};
+  } else if (target.output_is_ref()) {
+    assign.op = Op::kAssign;
+    assign.attrs = {{"T", type(0)}, {"validate_shape", AttrValue::Bool(false)}};
+  }
+  for (const StoredTensor& value : values) {
+    assign.inputs.push_back(
+        rewriter.Add(absl::StrCat(target.name(), "/saved_value"), Constant(value)).output());
+  }
+  return rewriter.Add(absl::StrCat(target.name(), "/restore"), std::move(assign), target.device());
+}
+
+void SetInitOp(const Node& init, tf::MetaGraphDef& meta) {
+  tf::SignatureDef signature;
+  (*signature.mutable_outputs())[kInitSignature].set_name(std::string(init.name()));
+  (*meta.mutable_signature_def())[kInitSignature] = std::move(signature);
+  for (const char* key : kInitCollections) meta.mutable_collection_def()->erase(key);
+}
+
+// Has the init op fill `targets` first, as a loader would have restored them first.
+absl::Status RestoreAtInit(const NodeList& targets, Model& model) {
+  NodeList steps = InitOps(model);
+  NodeList ends = PinnedNodes(model.graph);
+  std::erase_if(ends, [&](const Node* node) { return absl::c_linear_search(steps, node); });
+  const std::vector<bool> runs_at_init = Ancestry(model.graph, steps);
+  const std::vector<bool> runs_in_calls = Ancestry(model.graph, ends);
+
+  Rewriter rewriter(model.graph, /*keep_diffs=*/false);
+  rewriter.Begin("embed_saved_values");
+  for (const Node* target : targets) {
+    const std::string failure = "cannot carry the value of " + Quoted(target->name());
+    const absl::StatusOr<std::vector<StoredTensor>> values = model.saved->values.Read(*target);
+    GF_RETURN_IF_ERROR(WithContext(values.status(), failure));
+    const NodeList users = NodesOf(target->uses());
+    steps.push_back(&AddAssignment(*target, *values, rewriter));
+    for (const Node* user : users) {
+      if (!runs_at_init[user->id()]) continue;
+      if (runs_in_calls[user->id()]) {
+        return InvalidArgument(failure, ": it is not frozen, and both a signature and the init op ",
+                               "use it through ", Quoted(user->name()));
+      }
+      rewriter.AddControl(*user, *steps.back());
+    }
+  }
+  const Node& init = rewriter.Add("init_saved_values", {Op::kNoOp});
+  rewriter.AddControls(init, steps);
+  rewriter.Finish();
+  SetInitOp(init, *model.meta);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool IsForServing(const ModelBytes& bytes) {
+  return bytes.format == v1::SAVED_MODEL || HasPartsOf(bytes, kCheckpointPrefix);
+}
+
+absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
+                               const Resources& resources, Model& model) {
+  SavedState state = model.saved ? *model.saved : SavedState();
+  GF_ASSIGN_OR_RETURN(state.values, BindCheckpoint(bytes, model, resources));
+
+  const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
+                                     ? bytes.format
+                                     : options.output_format();
+  const bool writes_saved_model = format == v1::SAVED_MODEL;
+  if (model.meta) {
+    DropTraining(*model.meta);
+    GF_RETURN_IF_ERROR(ChooseSignatures(options, writes_saved_model, *model.meta));
+    DropConstantInputs(options, *model.meta);
+    if (!writes_saved_model) {
+      NoteSignatures(*model.meta, state);
+      LeaveInitToUser(model, state);
+    }
+    TakeEndsFromSignatures(model);
+  }
+  model.saved = std::make_shared<const SavedState>(std::move(state));
+  return CheckEnds(options, writes_saved_model, model);
+}
+
+absl::Status EmbedSavedValues(v1::ModelFormat format, Model& model) {
+  if (model.saved == nullptr) return absl::OkStatus();
+  const std::vector<bool> needed = Ancestry(model.graph, PinnedNodes(model.graph));
+  NodeList targets = model.graph.Nodes();
+  std::erase_if(targets, [&](const Node* node) {
+    return !needed[node->id()] || !model.saved->values.Has(*node);
+  });
+  if (targets.empty()) return absl::OkStatus();
+  if (format == v1::SAVED_MODEL) return RestoreAtInit(targets, model);
+  return InvalidArgument("the outputs need ", Quoted(targets.front()->name()), " (",
+                         targets.front()->op_name(),
+                         "), which is not frozen: the model writes it, ",
+                         "it is a table, or the pipeline lacks freeze_variables. Of the formats, ",
+                         "only a SavedModel can carry its value");
+}
+
+}  // namespace graphfold
