@@ -16,3 +16,10 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
+
+set(GRAPHFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+if(GRAPHFOLD_SANITIZE)
+  add_compile_options(-fsanitize=${GRAPHFOLD_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${GRAPHFOLD_SANITIZE})
+endif()
