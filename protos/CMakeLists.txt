@@ -18,3 +18,5 @@ graphfold_protos(graphfold_tf_protos MESSAGES ${tf_protos})
 graphfold_protos(graphfold_api_protos MESSAGES ${api_protos})
 graphfold_protos(graphfold_grpc_protos SERVICES graphfold/v1/service.proto
   DEPENDS graphfold_api_protos gRPC::grpc++)
+graphfold_protos(graphfold_config_protos MESSAGES graphfold/config/pipeline_file.proto
+  DEPENDS graphfold_api_protos)

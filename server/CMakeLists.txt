@@ -1,0 +1,16 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+
+# Shared with the client.
+graphfold_library(transport transport graphfold_base graphfold_api_protos gRPC::grpc++ OpenSSL::SSL)
+graphfold_library(scheduler scheduler Threads::Threads)
+graphfold_library(server . graphfold_pipeline graphfold_transport graphfold_scheduler
+  graphfold_config_protos graphfold_grpc_protos gRPC::grpc++_reflection absl::random_random
+  CLI11::CLI11 prometheus-cpp::pull spdlog::spdlog)
+# CLI11 takes far longer to optimize than it ever runs.
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(graphfold-server main.cc)
+target_link_libraries(graphfold-server PRIVATE graphfold_server)
+graphfold_warnings(graphfold-server)

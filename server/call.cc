@@ -1,0 +1,198 @@
+#include "server/call.h"
+
+#include <algorithm>
+#include <exception>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "absl/random/random.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "server/transport/metadata.h"
+
+namespace graphfold::server {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+constexpr size_t kLongestRequestId = 64;
+constexpr size_t kLongestLoggedPipeline = 200;
+// Escaped, a status message must fit the 8 KiB that clients allow for metadata.
+constexpr size_t kLongestMessage = 2000;
+// A caller's timer fires a little before ours, and its cancellation arrives first.
+constexpr std::chrono::milliseconds kDeadlineSlack(20);
+
+absl::string_view Header(const grpc::CallbackServerContext& context, const char* key) {
+  const auto found = context.client_metadata().find(key);
+  if (found == context.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+std::string RequestId(absl::string_view offered) {
+  if (!offered.empty() && offered.size() <= kLongestRequestId &&
+      std::ranges::all_of(offered, absl::ascii_isgraph)) {
+    return std::string(offered);
+  }
+  thread_local absl::InsecureBitGen random;
+  return absl::StrFormat("%016x", absl::Uniform<uint64_t>(random));
+}
+
+std::string Shortened(absl::string_view text, size_t longest) {
+  if (text.size() <= longest) return std::string(text);
+  while (longest > 0 && (text[longest] & 0xC0) == 0x80) --longest;
+  return absl::StrCat(text.substr(0, longest), "...");
+}
+
+double SecondsSince(Call::Clock::time_point start) {
+  return Seconds(Call::Clock::now() - start).count();
+}
+
+}  // namespace
+
+Call::Call(Facilities& facilities, Method method, grpc::CallbackServerContext& context)
+    : facilities_(facilities),
+      context_(context),
+      record_{.method = method,
+              .id = RequestId(Header(context, kRequestIdKey)),
+              .peer = context.peer()},
+      environment_(facilities.environment) {
+  environment_.resources.cancellation = Cancellation();
+  environment_.resources.parallel_for = std::bind_front(&WorkerPool::ParallelFor, &facilities.pool);
+  context.AddTrailingMetadata(kRequestIdKey, record_.id);
+  facilities.metrics.CountStart(method);
+}
+
+void Call::CountReceived(const grpc::ByteBuffer& message) {
+  ++record_.messages_received;
+  record_.bytes_in += message.Length();
+}
+
+void Call::CountSent(const grpc::ByteBuffer& message) {
+  ++record_.messages_sent;
+  record_.bytes_out += message.Length();
+}
+
+absl::Status Call::Authenticate() {
+  const absl::Status status = facilities_.tokens.Check(Header(context_, kAuthorizationKey));
+  return status.ok() ? status : Reject(Rejection::kUnauthenticated, status);
+}
+
+absl::Status Call::Admit(size_t model_bytes) {
+  auto verdict = facilities_.admission.Admit(model_bytes);
+  if (auto* place = std::get_if<std::unique_ptr<Admission::Place>>(&verdict)) {
+    place_ = std::move(*place);
+    environment_.resources.budget = MemoryBudget(place_->reserved_bytes());
+    return absl::OkStatus();
+  }
+  switch (const Rejection reason = std::get<Rejection>(verdict)) {
+    case Rejection::kMemoryFull:
+      return RefuseForNow(reason, "memory");
+    case Rejection::kQueueFull:
+      return RefuseForNow(reason, "queue");
+    case Rejection::kDraining:
+      return Reject(reason, absl::UnavailableError("the server is shutting down"));
+    default:
+      return Reject(reason, PastLimit("the model has ", model_bytes, " bytes; this server takes ",
+                                      facilities_.admission.largest_model(),
+                                      " at most (--max-model-size, --memory-limit)"));
+  }
+}
+
+absl::Status Call::RefuseForNow(Rejection reason, absl::string_view what_is_full) {
+  const auto wait = facilities_.admission.RetryAfter().count();
+  context_.AddTrailingMetadata(kRetryAfterKey, std::to_string(wait));
+  return Reject(reason,
+                PastLimit("the server's ", what_is_full, " is full; retry in ", wait, " ms"));
+}
+
+absl::Status Call::Reject(Rejection reason, absl::Status status) {
+  record_.rejection = reason;
+  return status;
+}
+
+absl::Status Call::RejectAsStalled(absl::string_view transfer) {
+  return Reject(Rejection::kStalled,
+                absl::DeadlineExceededError(
+                    absl::StrCat("the ", transfer, " stalled: in ", options().stall_seconds,
+                                 " s it neither moved by 1 MiB nor was closed (--stall-seconds)")));
+}
+
+void Call::Enqueue(std::function<absl::Status()> work, std::function<void(absl::Status)> done) {
+  job_ = facilities_.pool.Submit(
+      [this, work = std::move(work), done = std::move(done), enqueued = Clock::now()] {
+        record_.work = {.queue_seconds = SecondsSince(enqueued)};
+        const Clock::time_point start = Clock::now();
+        absl::Status status = Work(work);
+        record_.work->seconds = SecondsSince(start);
+        done(std::move(status));
+      });
+}
+
+absl::Status Call::Work(const std::function<absl::Status()>& work) {
+  const Seconds limit(options().work_seconds);
+  {
+    const std::lock_guard lock(cancellation_mutex_);
+    Cancellation& cancellation = environment_.resources.cancellation;
+    GF_RETURN_IF_ERROR(cancellation.Check());
+    cancellation = Cancellation(Clock::now() + std::chrono::ceil<Clock::duration>(limit));
+  }
+  try {
+    // The caller's own deadline arrives as a cancellation.
+    absl::Status status = work();
+    if (!absl::IsDeadlineExceeded(status)) return status;
+    return PastLimit("the pipeline ran for more than ", limit.count(), " s (--work-seconds)");
+  } catch (const std::bad_alloc&) {
+    return PastLimit("the server ran out of memory");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+absl::StatusOr<Optimized> Call::Optimize(const ModelBytes& model,
+                                         const v1::OptimizeOptions& options,
+                                         std::function<void(const v1::Progress&)> on_progress) {
+  record_.work->passes = Shortened(options.passes(), kLongestLoggedPipeline);
+  Environment environment = environment_;
+  environment.on_progress = std::move(on_progress);
+  GF_ASSIGN_OR_RETURN(Optimized result, graphfold::Optimize(model, options, environment));
+  facilities_.metrics.CountReport(result.report);
+  record_.work->batch_norms_folded = result.report.batch_norms_folded();
+  record_.work->batch_norms_left = result.report.batch_norms_left();
+  return result;
+}
+
+bool Call::Cancel() {
+  {
+    const std::lock_guard lock(cancellation_mutex_);
+    environment_.resources.cancellation.Cancel();
+  }
+  return job_ && facilities_.pool.Withdraw(*job_);
+}
+
+grpc::Status Call::Close(const absl::Status& outcome) {
+  if (absl::IsResourceExhausted(outcome) && !record_.rejection) {
+    record_.rejection = Rejection::kPastLimit;
+  }
+  const std::string message = Shortened(outcome.message(), kLongestMessage);
+  record_.outcome = absl::Status(outcome.code(), message);
+  return {static_cast<grpc::StatusCode>(outcome.code()), message};
+}
+
+void Call::Account() {
+  // To a handler, a caller that left looks like an upload that ended early.
+  if (context_.IsCancelled() &&
+      record_.rejection.value_or(Rejection::kBadUpload) == Rejection::kBadUpload) {
+    record_.rejection.reset();
+    record_.outcome = std::chrono::system_clock::now() + kDeadlineSlack >= context_.deadline()
+                          ? absl::DeadlineExceededError("the caller's deadline passed")
+                          : absl::CancelledError("the call was cancelled");
+  }
+  record_.seconds = SecondsSince(started_);
+  WriteToLog(record_);
+  facilities_.metrics.CountEnd(record_);
+}
+
+}  // namespace graphfold::server

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "server/call_record.h"
+#include "server/facilities.h"
+
+namespace graphfold::server {
+
+// The steps that every kind of call goes through, in the order declared here: who
+// may call, whether there is room, the turn on a worker, and the accounts.
+//
+// Not thread-safe, except that the enqueued work runs on the worker while
+// other threads may use Cancel() and the Count methods.
+class Call {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Call(Facilities& facilities, Method method, grpc::CallbackServerContext& context);
+
+  const ServerOptions& options() const { return facilities_.options; }
+  std::chrono::duration<double> stall_time() const {
+    return std::chrono::duration<double>(options().stall_seconds);
+  }
+  // After Admit(), with this request's budget.
+  const Environment& environment() const { return environment_; }
+
+  void CountReceived(const grpc::ByteBuffer& message);
+  void CountSent(const grpc::ByteBuffer& message);
+
+  absl::Status Authenticate();
+  absl::Status Admit(size_t model_bytes);
+  // Notes why the call is about to end with `status`, which it returns.
+  absl::Status Reject(Rejection reason, absl::Status status);
+  absl::Status RejectAsStalled(absl::string_view transfer);
+
+  // Runs `work` on a worker, and then `done` with its status, unless Cancel()
+  // withdraws them first. This object must live until `done` is called.
+  void Enqueue(std::function<absl::Status()> work, std::function<void(absl::Status)> done);
+  // For `work` to call.
+  absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
+                                     std::function<void(const v1::Progress&)> on_progress = {});
+  // Stops the work. True if it was still queued, so that `done` will never run.
+  bool Cancel();
+
+  // Gives back the place. The work must be over.
+  void Leave() { place_.reset(); }
+  // Returns the status to finish the call with.
+  grpc::Status Close(const absl::Status& outcome);
+  // Logs and counts the call. For OnDone(), when it is known whether the caller left.
+  void Account();
+
+ private:
+  absl::Status RefuseForNow(Rejection reason, absl::string_view what_is_full);
+  absl::Status Work(const std::function<absl::Status()>& work);
+
+  Facilities& facilities_;
+  grpc::CallbackServerContext& context_;
+  const Clock::time_point started_ = Clock::now();
+  CallRecord record_;
+  Environment environment_;
+  std::unique_ptr<Admission::Place> place_;
+  std::optional<WorkerPool::JobId> job_;
+
+  // The worker replaces the cancellation, since the time limit starts with its turn.
+  std::mutex cancellation_mutex_;
+};
+
+}  // namespace graphfold::server

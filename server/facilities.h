@@ -1,0 +1,32 @@
+#pragma once
+
+#include <utility>
+
+#include "passes/pipeline/optimize.h"
+#include "server/metrics.h"
+#include "server/options.h"
+#include "server/scheduler/admission.h"
+#include "server/scheduler/worker_pool.h"
+#include "server/tokens.h"
+
+namespace graphfold::server {
+
+// What all calls of a server share. Each member is constant or thread-safe.
+struct Facilities {
+  Facilities(ServerOptions server_options, Environment shared_environment)
+      : options(std::move(server_options)), environment(std::move(shared_environment)) {}
+
+  const ServerOptions options;
+  // The limits and the named pipelines.
+  const Environment environment;
+  Tokens tokens;
+  Admission admission{{.places = options.workers + options.queue_size,
+                       .memory = options.memory_limit,
+                       .largest_model = options.max_model_size,
+                       .budget_factor = options.budget_factor,
+                       .budget_base = options.budget_base}};
+  WorkerPool pool{options.workers};
+  Metrics metrics{options, ListPasses(environment), admission, pool};
+};
+
+}  // namespace graphfold::server

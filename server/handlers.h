@@ -1,0 +1,27 @@
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include "server/facilities.h"
+
+// One function for each method of the service. Each returns a reactor that deletes
+// itself. Messages are raw bytes, so that gRPC's threads parse none that is large.
+
+namespace graphfold::server {
+
+using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+StreamReactor* HandleOptimize(Facilities& facilities, grpc::CallbackServerContext& context);
+
+grpc::ServerUnaryReactor* HandleOptimizeUnary(Facilities& facilities,
+                                              grpc::CallbackServerContext& context,
+                                              const grpc::ByteBuffer& request,
+                                              grpc::ByteBuffer& response);
+
+grpc::ServerUnaryReactor* HandleListPasses(Facilities& facilities,
+                                           grpc::CallbackServerContext& context,
+                                           const grpc::ByteBuffer& request,
+                                           grpc::ByteBuffer& response);
+
+}  // namespace graphfold::server

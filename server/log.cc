@@ -1,0 +1,93 @@
+#include "server/log.h"
+
+#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/util/json_util.h>
+#include <google/protobuf/wrappers.pb.h>
+#include <grpc/support/log.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "passes/base/text.h"
+
+namespace graphfold::server {
+namespace {
+
+constexpr char kTextPattern[] = "%Y-%m-%dT%H:%M:%S.%eZ %l %v";
+constexpr char kJsonPattern[] = R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})";
+
+bool as_json = false;
+
+std::string JsonString(absl::string_view text) {
+  google::protobuf::StringValue value;
+  value.set_value(IsUtf8(text) ? std::string(text) : absl::CEscape(text));
+  std::string json;
+  google::protobuf::util::MessageToJsonString(value, &json);
+  return json;
+}
+
+bool IsBareWord(absl::string_view text) {
+  return std::ranges::all_of(text, [](char letter) {
+    return absl::ascii_isgraph(letter) && letter != '"' && letter != '=';
+  });
+}
+
+void LogFromGrpc(gpr_log_func_args* entry) {
+  LogLine(entry->severity == GPR_LOG_SEVERITY_ERROR ? Severity::kWarning : Severity::kInfo, "grpc")
+      .Text("detail", entry->message)
+      .Write();
+}
+
+void LogFromProtobuf(google::protobuf::LogLevel level, const char* /*file*/, int /*line*/,
+                     const std::string& message) {
+  // The rest concern callers' input, and the request's own line tells of that.
+  if (level != google::protobuf::LOGLEVEL_FATAL) return;
+  LogLine(Severity::kError, "protobuf").Text("detail", message).Write();
+}
+
+}  // namespace
+
+void SetUpLog(absl::string_view format, const std::string& level) {
+  as_json = format == "json";
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("graphfold"));
+  spdlog::set_pattern(as_json ? kJsonPattern : kTextPattern, spdlog::pattern_time_type::utc);
+  spdlog::set_level(spdlog::level::from_str(level));
+  gpr_set_log_function(LogFromGrpc);
+  google::protobuf::SetLogHandler(LogFromProtobuf);
+}
+
+LogLine::LogLine(Severity severity, absl::string_view message)
+    : severity_(severity),
+      line_(as_json ? "\"message\":" + JsonString(message)
+                    : absl::StrReplaceAll(message, {{"\n", "\\n"}})) {}
+
+LogLine& LogLine::Text(const char* key, absl::string_view value) {
+  if (value.empty()) return *this;
+  return !as_json && IsBareWord(value) ? Field(key, value) : Field(key, JsonString(value));
+}
+
+LogLine& LogLine::Count(const char* key, size_t value) { return Field(key, absl::StrCat(value)); }
+
+LogLine& LogLine::Seconds(const char* key, double value) {
+  return Field(key, absl::StrFormat("%.4f", value));
+}
+
+LogLine& LogLine::Field(const char* key, absl::string_view encoded) {
+  absl::StrAppend(&line_, as_json ? ",\"" : " ", key, as_json ? "\":" : "=", encoded);
+  return *this;
+}
+
+void LogLine::Write() const {
+  constexpr spdlog::level::level_enum kLevels[] = {spdlog::level::info, spdlog::level::warn,
+                                                   spdlog::level::err};
+  spdlog::default_logger_raw()->log(kLevels[static_cast<int>(severity_)],
+                                    spdlog::string_view_t(line_));
+}
+
+}  // namespace graphfold::server

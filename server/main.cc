@@ -1,0 +1,48 @@
+#include <csignal>
+#include <ctime>
+
+#include "server/flags.h"
+#include "server/log.h"
+#include "server/process_usage.h"
+#include "server/server.h"
+
+namespace graphfold::server {
+namespace {
+
+// Threads inherit the mask, so that only sigtimedwait() sees these signals.
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+int Serve(const ServerOptions& options) {
+  const sigset_t stop_signals = BlockStopSignals();
+  // A log reader that goes away must not take the server with it.
+  std::signal(SIGPIPE, SIG_IGN);
+  TuneAllocator();
+  SetUpLog(options.log_format, options.log_level);
+
+  const auto server = Server::Start(options);
+  if (!server.ok()) {
+    LogLine(Severity::kError, server.status().message()).Write();
+    return 1;
+  }
+  const timespec second{.tv_sec = 1};
+  while (sigtimedwait(&stop_signals, nullptr, &second) < 0) (*server)->Maintain();
+  (*server)->Drain();
+  LogLine(Severity::kInfo, "stopped").Write();
+  return 0;
+}
+
+}  // namespace
+}  // namespace graphfold::server
+
+int main(int argc, char** argv) {
+  graphfold::server::ServerOptions options;
+  if (const auto status = graphfold::server::ParseFlags(argc, argv, options)) return *status;
+  return graphfold::server::Serve(options);
+}

@@ -1,0 +1,223 @@
+#include "server/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <ctime>
+#include <exception>
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "passes/base/version.h"
+#include "passes/kernels/scale.h"
+#include "server/process_usage.h"
+
+namespace graphfold::server {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Histogram;
+using prometheus::Labels;
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+
+Labels MethodLabels(Method method) {
+  return {{"grpc_service", "graphfold.v1.Optimizer"},
+          {"grpc_method", kMethodNames[static_cast<int>(method)]},
+          {"grpc_type", method == Method::kOptimize ? "bidi_stream" : "unary"}};
+}
+
+// One value, read at the time of the scrape.
+MetricFamily Reading(const char* name, const char* help, double value,
+                     MetricType type = MetricType::Gauge) {
+  prometheus::ClientMetric metric;
+  metric.gauge.value = value;
+  metric.counter.value = value;
+  return {name, help, type, {metric}};
+}
+
+struct MethodSeries {
+  Counter& started;
+  Counter& received;
+  Counter& sent;
+  Histogram& seconds;
+  // By status code.
+  std::vector<Counter*> handled;
+};
+
+struct PassSeries {
+  Histogram& seconds;
+  Counter& rewrites;
+  Counter& nodes_removed;
+  Counter& bytes_removed;
+};
+
+}  // namespace
+
+class Metrics::Series : public prometheus::Collectable {
+  // Declared first, because the series below live in it.
+  prometheus::Registry registry_;
+
+ public:
+  Series(const ServerOptions& options, const v1::ListPassesResponse& known,
+         const Admission& admission, const WorkerPool& pool)
+      : options_(options), admission_(admission), pool_(pool) {
+    for (size_t i = 0; i < std::size(kMethodNames); ++i) AddMethod(static_cast<Method>(i));
+    for (const v1::PassInfo& pass : known.passes()) AddPass(pass.name());
+    for (const char* reason : kRejectionNames) {
+      refusals.push_back(&Count("graphfold_refusals_total", "Requests turned away or cut off.",
+                                {{"reason", reason}}));
+    }
+    for (int reason = v1::Reason_MIN + 1; reason <= v1::Reason_MAX; ++reason) {
+      if (!v1::Reason_IsValid(reason)) continue;
+      left[reason] = &Count("graphfold_batch_norms_left_total", "Batch norms not folded.",
+                            {{"reason", absl::AsciiStrToLower(v1::Reason_Name(reason))}});
+    }
+    prometheus::BuildGauge()
+        .Name("graphfold_build_info")
+        .Help("The version, and the instruction set of the kernels.")
+        .Register(registry_)
+        .Add({{"version", std::string(Version())}, {"simd_target", SimdTarget()}})
+        .Set(1);
+  }
+
+  std::vector<MetricFamily> Collect() const override {
+    const Admission::Load admitted = admission_.load();
+    const WorkerPool::Load work = pool_.load();
+    const ProcessUsage process = MeasureProcess();
+    std::vector<MetricFamily> families = registry_.Collect();
+    families.insert(
+        families.end(),
+        {Reading("graphfold_workers", "Threads that run pipelines.", options_.workers),
+         Reading("graphfold_workers_busy", "Workers running a pipeline.", work.busy),
+         Reading("graphfold_queue_depth", "Requests waiting for a worker.", work.queued),
+         Reading("graphfold_requests_in_flight", "Admitted requests.", admitted.requests),
+         Reading("graphfold_requests_limit", "Requests that may be admitted at a time.",
+                 options_.workers + options_.queue_size),
+         Reading("graphfold_in_flight_bytes", "Sizes of admitted models.", admitted.model_bytes),
+         Reading("graphfold_memory_reserved_bytes", "Budgets of admitted requests.",
+                 admitted.reserved_bytes),
+         Reading("graphfold_memory_limit_bytes", "What all requests may reserve.",
+                 options_.memory_limit),
+         Reading("process_resident_memory_bytes", "Resident memory.", process.resident_bytes),
+         Reading("process_virtual_memory_bytes", "Virtual memory.", process.virtual_bytes),
+         Reading("process_open_fds", "Open file descriptors.", process.open_files),
+         Reading("process_max_fds", "The limit on them.", process.max_open_files),
+         Reading("process_start_time_seconds", "The start, in Unix time.", start_time_),
+         Reading("process_cpu_seconds_total", "User and system CPU time.", process.cpu_seconds,
+                 MetricType::Counter)});
+    return families;
+  }
+
+  // By Method, pass name, Rejection and v1::Reason.
+  std::vector<MethodSeries> methods;
+  std::map<std::string, PassSeries> passes;
+  std::vector<Counter*> refusals;
+  std::map<int, Counter*> left;
+  Counter& folded = Count("graphfold_batch_norms_folded_total", "Batch norms folded.");
+  Counter& bytes_in = Count("graphfold_received_bytes_total", "Bytes of messages received.");
+  Counter& bytes_out = Count("graphfold_sent_bytes_total", "Bytes of messages sent.");
+  Histogram& queue_seconds = Time("graphfold_queue_seconds", "The wait for a worker.");
+  Histogram& work_seconds = Time("graphfold_work_seconds", "A request's time on its worker.");
+
+ private:
+  Counter& Count(const char* name, const char* help, const Labels& labels = {}) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add(labels);
+  }
+
+  Histogram& Time(const char* name, const char* help, const Labels& labels = {}) {
+    const Histogram::BucketBoundaries buckets = {0.001, 0.0025, 0.01, 0.025, 0.1, 0.25,
+                                                 1,     2.5,    10,   30,    120, 600};
+    return prometheus::BuildHistogram().Name(name).Help(help).Register(registry_).Add(labels,
+                                                                                      buckets);
+  }
+
+  void AddMethod(Method method) {
+    Labels labels = MethodLabels(method);
+    methods.push_back({Count("grpc_server_started_total", "Calls started.", labels),
+                       Count("grpc_server_msg_received_total", "Messages received.", labels),
+                       Count("grpc_server_msg_sent_total", "Messages sent.", labels),
+                       Time("grpc_server_handling_seconds", "A call, start to end.", labels)});
+    for (const char* code : kCodeNames) {
+      labels["grpc_code"] = code;
+      methods.back().handled.push_back(&Count("grpc_server_handled_total", "Calls ended.", labels));
+    }
+  }
+
+  void AddPass(const std::string& name) {
+    const Labels labels = {{"pass", name}};
+    passes.emplace(
+        name,
+        PassSeries{Time("graphfold_pass_seconds", "One run of a pass.", labels),
+                   Count("graphfold_pass_rewrites_total", "Rewrites made.", labels),
+                   Count("graphfold_pass_nodes_removed_total", "Net nodes removed.", labels),
+                   Count("graphfold_pass_removed_bytes_total", "Net weights removed.", labels)});
+  }
+
+  const ServerOptions& options_;
+  const Admission& admission_;
+  const WorkerPool& pool_;
+  const std::time_t start_time_ = std::time(nullptr);
+};
+
+Metrics::Metrics(const ServerOptions& options, const v1::ListPassesResponse& passes,
+                 const Admission& admission, const WorkerPool& pool)
+    : series_(std::make_shared<Series>(options, passes, admission, pool)) {}
+
+Metrics::~Metrics() = default;
+
+absl::StatusOr<int> Metrics::Listen(const std::string& address) {
+  try {
+    exposer_ = std::make_unique<prometheus::Exposer>(address);
+  } catch (const std::exception&) {
+    return absl::UnavailableError("cannot listen on " + address +
+                                  ": the port is in use, or the address is not this machine's");
+  }
+  exposer_->RegisterCollectable(series_);
+  return exposer_->GetListeningPorts().front();
+}
+
+void Metrics::CountStart(Method method) {
+  series_->methods[static_cast<int>(method)].started.Increment();
+}
+
+void Metrics::CountEnd(const CallRecord& call) {
+  MethodSeries& method = series_->methods[static_cast<int>(call.method)];
+  method.received.Increment(call.messages_received);
+  method.sent.Increment(call.messages_sent);
+  method.seconds.Observe(call.seconds);
+  series_->bytes_in.Increment(call.bytes_in);
+  series_->bytes_out.Increment(call.bytes_out);
+  if (call.rejection) series_->refusals[static_cast<int>(*call.rejection)]->Increment();
+  if (call.work) {
+    series_->queue_seconds.Observe(call.work->queue_seconds);
+    series_->work_seconds.Observe(call.work->seconds);
+  }
+  method.handled[call.outcome.raw_code()]->Increment();
+}
+
+void Metrics::CountReport(const v1::Report& report) {
+  const auto drop = [](uint64_t before, uint64_t after) {
+    return before - std::min(before, after);
+  };
+  for (const v1::PassReport& pass : report.passes()) {
+    const auto found = series_->passes.find(pass.name());
+    if (found == series_->passes.end()) continue;
+    const PassSeries& series = found->second;
+    series.seconds.Observe(pass.seconds());
+    series.rewrites.Increment(pass.rewrites());
+    series.nodes_removed.Increment(drop(pass.before().nodes(), pass.after().nodes()));
+    series.bytes_removed.Increment(drop(pass.before().weight_bytes(), pass.after().weight_bytes()));
+  }
+  series_->folded.Increment(report.batch_norms_folded());
+  for (const v1::Remark& remark : report.remarks()) {
+    const auto found = series_->left.find(remark.reason());
+    if (remark.is_batch_norm() && found != series_->left.end()) found->second->Increment();
+  }
+}
+
+}  // namespace graphfold::server

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "graphfold/v1/service.pb.h"
+#include "server/call_record.h"
+#include "server/options.h"
+#include "server/scheduler/admission.h"
+#include "server/scheduler/worker_pool.h"
+
+namespace prometheus {
+class Exposer;
+}
+
+namespace graphfold::server {
+
+// Every series that the server exports. Label values come from fixed sets, never
+// from callers, and series start at zero so that rates see their first event.
+// Thread-safe.
+class Metrics {
+ public:
+  // `options`, `admission` and `pool` are read at each scrape, and must outlive this object.
+  Metrics(const ServerOptions& options, const v1::ListPassesResponse& passes,
+          const Admission& admission, const WorkerPool& pool);
+  ~Metrics();
+
+  // Serves /metrics at `address`, and returns the port.
+  absl::StatusOr<int> Listen(const std::string& address);
+
+  void CountStart(Method method);
+  void CountEnd(const CallRecord& call);
+  void CountReport(const v1::Report& report);
+
+ private:
+  class Series;
+
+  std::shared_ptr<Series> series_;
+  std::unique_ptr<prometheus::Exposer> exposer_;
+};
+
+}  // namespace graphfold::server

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+namespace graphfold::server {
+
+// What this process takes from the machine.
+struct ProcessUsage {
+  size_t resident_bytes = 0;
+  size_t virtual_bytes = 0;
+  size_t open_files = 0;
+  size_t max_open_files = 0;
+  double cpu_seconds = 0;
+};
+
+ProcessUsage MeasureProcess();
+
+// Makes malloc reuse the memory of chunks, which it would otherwise map and fault
+// in afresh for each one. Call it before starting threads.
+void TuneAllocator();
+
+// Hands the system the memory that malloc holds but nothing uses.
+void ReturnFreeMemory();
+
+}  // namespace graphfold::server

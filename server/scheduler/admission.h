@@ -1,0 +1,94 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <variant>
+
+namespace graphfold::server {
+
+// Why a request was turned away, or lost its place.
+enum class Rejection {
+  // Worth trying again, later or elsewhere.
+  kMemoryFull,
+  kQueueFull,
+  kDraining,
+  // The same request would fail again.
+  kTooLarge,
+  kPastLimit,
+  kBadUpload,
+  kStalled,
+  kUnauthenticated,
+};
+
+struct Capacity {
+  // Requests at a time, from header to last chunk.
+  size_t places = 0;
+  // Bytes, for all requests together.
+  size_t memory = 0;
+  size_t largest_model = 0;
+  // A request reserves `budget_factor` times its model's size plus `budget_base`,
+  // or all the memory if that is less.
+  size_t budget_factor = 1;
+  size_t budget_base = 0;
+};
+
+// Decides from a model's declared size whether the server has room for it, so
+// that a refusal costs no upload. Never waits. Thread-safe.
+class Admission {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // A place and its memory, held until this is destroyed. It must not outlive its Admission.
+  class Place {
+   public:
+    Place(const Place&) = delete;
+    Place& operator=(const Place&) = delete;
+    ~Place();
+
+    size_t reserved_bytes() const { return reserved_bytes_; }
+
+   private:
+    friend class Admission;
+    Place(Admission& admission, size_t model_bytes, size_t reserved_bytes)
+        : admission_(admission), model_bytes_(model_bytes), reserved_bytes_(reserved_bytes) {}
+
+    Admission& admission_;
+    size_t model_bytes_;
+    size_t reserved_bytes_;
+    Clock::time_point since_ = Clock::now();
+  };
+
+  struct Load {
+    size_t requests = 0;
+    size_t model_bytes = 0;
+    size_t reserved_bytes = 0;
+  };
+
+  explicit Admission(const Capacity& capacity) : capacity_(capacity) {}
+
+  std::variant<std::unique_ptr<Place>, Rejection> Admit(size_t model_bytes);
+
+  // The largest model that an idle server admits.
+  size_t largest_model() const;
+  // How long a refused caller should wait: about as long as places are being held.
+  std::chrono::milliseconds RetryAfter() const;
+  Load load() const;
+
+  // Admits nothing more.
+  void Close();
+  // Whether all places were given back by `deadline`.
+  bool WaitUntilEmpty(Clock::time_point deadline);
+
+ private:
+  const Capacity capacity_;
+  mutable std::mutex mutex_;
+  std::condition_variable emptied_;
+  Load load_;
+  Clock::duration usual_stay_{};
+  bool closed_ = false;
+};
+
+}  // namespace graphfold::server

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace graphfold::server {
+
+// A fixed set of threads that run jobs in the order submitted. Admission is what
+// bounds the queue. Thread-safe.
+class WorkerPool {
+ public:
+  using JobId = uint64_t;
+
+  struct Load {
+    size_t queued = 0;
+    // Workers that are running a job.
+    size_t busy = 0;
+  };
+
+  explicit WorkerPool(size_t workers);
+  // Runs the jobs that are left.
+  ~WorkerPool();
+
+  // `job` must not throw.
+  JobId Submit(std::function<void()> job);
+  // Drops the job if it has not started, and says whether it did.
+  bool Withdraw(JobId id);
+
+  // Calls `task(0)` to `task(count - 1)` on this thread and on idle workers, and
+  // rethrows what one of them threw. A worker helps for one call at a time, and
+  // takes a queued job first.
+  void ParallelFor(size_t count, const std::function<void(size_t)>& task);
+
+  Load load() const;
+
+ private:
+  struct Loop;
+
+  void Work();
+  void RunNextJob(std::unique_lock<std::mutex>& lock);
+  void RunNextTask(Loop& loop, std::unique_lock<std::mutex>& lock);
+
+  mutable std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::map<JobId, std::function<void()>> queue_;
+  // Those with tasks that nobody has taken.
+  std::vector<Loop*> loops_;
+  JobId next_id_ = 0;
+  size_t busy_ = 0;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace graphfold::server

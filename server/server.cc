@@ -1,0 +1,206 @@
+#include "server/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "graphfold/v1/service.grpc.pb.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "server/address.h"
+#include "server/facilities.h"
+#include "server/handlers.h"
+#include "server/log.h"
+#include "server/pipeline_file.h"
+#include "server/process_usage.h"
+#include "server/transport/chunks.h"
+
+namespace graphfold::server {
+namespace {
+
+using Optimizer = v1::Optimizer;
+using std::chrono::steady_clock;
+using std::chrono::system_clock;
+
+// For the last bytes of finished calls to leave. Health watchers never hang up.
+constexpr std::chrono::milliseconds kFlushTime(500);
+
+class Service : public Optimizer::WithRawCallbackMethod_Optimize<
+                    Optimizer::WithRawCallbackMethod_OptimizeUnary<
+                        Optimizer::WithRawCallbackMethod_ListPasses<Optimizer::Service>>> {
+ public:
+  explicit Service(Facilities& facilities) : facilities_(facilities) {}
+
+  StreamReactor* Optimize(grpc::CallbackServerContext* context) override {
+    return HandleOptimize(facilities_, *context);
+  }
+  grpc::ServerUnaryReactor* OptimizeUnary(grpc::CallbackServerContext* context,
+                                          const grpc::ByteBuffer* request,
+                                          grpc::ByteBuffer* response) override {
+    return HandleOptimizeUnary(facilities_, *context, *request, *response);
+  }
+  grpc::ServerUnaryReactor* ListPasses(grpc::CallbackServerContext* context,
+                                       const grpc::ByteBuffer* request,
+                                       grpc::ByteBuffer* response) override {
+    return HandleListPasses(facilities_, *context, *request, *response);
+  }
+
+ private:
+  Facilities& facilities_;
+};
+
+bool IsOff(absl::string_view address) { return absl::EqualsIgnoreCase(address, "off"); }
+
+absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const ServerOptions& options,
+                                                                     const Address& address) {
+  if (options.tls.empty()) {
+    if (address.IsLoopback() || options.allow_plaintext) return grpc::InsecureServerCredentials();
+    return InvalidArgument(address.ToString(),
+                           " is beyond loopback: give --tls-cert and --tls-key, or "
+                           "--allow-plaintext");
+  }
+  if (options.tls.certificate.empty()) return InvalidArgument("TLS needs --tls-cert and --tls-key");
+  grpc::experimental::TlsServerCredentialsOptions tls(nullptr);
+  GF_RETURN_IF_ERROR(WatchTlsFiles(options.tls, options.reload_seconds, tls));
+  tls.set_cert_request_type(options.tls.ca.empty()
+                                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  return grpc::experimental::TlsServerCredentials(tls);
+}
+
+// Bounds what a connection can hold before any request is admitted.
+void LimitTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
+  // gRPC buffers a whole message before it looks at its size; the quota cuts that short.
+  builder.SetMaxReceiveMessageSize(
+      static_cast<int>(std::max(options.max_unary_size, kLargestChunk) + kChunkSize));
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(options.memory_limit));
+  // It also inflates a message without limit, and weights hardly compress.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
+  // Finds callers that vanished, and lets callers look for us as often.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  // Clients look up new replicas only when they reconnect. Calls in flight go on.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 300'000);
+}
+
+// Sets the port of `address` to the one that was picked.
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
+    grpc::ServerBuilder& builder, Address& address,
+    std::shared_ptr<grpc::ServerCredentials> credentials) {
+  const std::string wanted = address.ToString();
+  // Or a second server would share the port in silence.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddListeningPort(wanted, std::move(credentials), &address.port);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) {
+    return absl::UnavailableError(absl::StrCat(
+        "cannot listen on ", wanted, ": the port is in use, or the address is not this machine's"));
+  }
+  server->GetHealthCheckService()->SetServingStatus(Optimizer::service_full_name(), true);
+  return server;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
+  if (options.budget_base >= options.memory_limit) {
+    return InvalidArgument("--memory-limit must exceed --budget-base, ", options.budget_base,
+                           " bytes");
+  }
+  Environment environment{.resources = {.limits = options.limits}};
+  if (!options.pipelines_file.empty()) {
+    GF_RETURN_IF_ERROR(LoadPipelineFile(options.pipelines_file, environment));
+  }
+  auto facilities = std::make_unique<Facilities>(options, std::move(environment));
+  if (!options.token_file.empty()) GF_RETURN_IF_ERROR(facilities->tokens.Load(options.token_file));
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  std::unique_ptr<Server> server(new Server(std::move(facilities)));
+  GF_RETURN_IF_ERROR(WithContext(server->ListenForCalls(), "--listen"));
+  GF_RETURN_IF_ERROR(WithContext(server->ListenForMetrics(), "--metrics-listen"));
+  GF_RETURN_IF_ERROR(WithContext(server->ListenForProbes(), "--health-listen"));
+  // Last, so that whoever waits for this line has seen the others.
+  LogLine(Severity::kInfo, "listening on " + server->address()).Write();
+  return server;
+}
+
+Server::Server(std::unique_ptr<Facilities> facilities)
+    : facilities_(std::move(facilities)), service_(std::make_unique<Service>(*facilities_)) {}
+
+Server::~Server() {
+  if (calls_) calls_->Shutdown(system_clock::now());
+  if (probes_) probes_->Shutdown(system_clock::now());
+}
+
+absl::Status Server::ListenForCalls() {
+  const ServerOptions& options = facilities_->options;
+  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(options.listen));
+  GF_ASSIGN_OR_RETURN(auto credentials, Credentials(options, address));
+  grpc::ServerBuilder builder;
+  LimitTransport(options, builder);
+  builder.RegisterService(service_.get());
+  GF_ASSIGN_OR_RETURN(calls_, Listen(builder, address, std::move(credentials)));
+  address_ = address.ToString();
+  return absl::OkStatus();
+}
+
+absl::Status Server::ListenForMetrics() {
+  if (IsOff(facilities_->options.metrics_listen)) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(facilities_->options.metrics_listen));
+  GF_ASSIGN_OR_RETURN(address.port, facilities_->metrics.Listen(address.ToString()));
+  LogLine(Severity::kInfo, "metrics on " + address.ToString()).Write();
+  return absl::OkStatus();
+}
+
+absl::Status Server::ListenForProbes() {
+  if (IsOff(facilities_->options.health_listen)) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(facilities_->options.health_listen));
+  grpc::ServerBuilder builder;
+  LimitTransport(facilities_->options, builder);
+  GF_ASSIGN_OR_RETURN(probes_, Listen(builder, address, grpc::InsecureServerCredentials()));
+  LogLine(Severity::kInfo, "health on " + address.ToString()).Write();
+  return absl::OkStatus();
+}
+
+void Server::Maintain() {
+  ReloadTokens();
+  if (facilities_->admission.load().requests == 0) ReturnFreeMemory();
+}
+
+void Server::ReloadTokens() {
+  const ServerOptions& options = facilities_->options;
+  const auto due = tokens_loaded_ + std::chrono::seconds(options.reload_seconds);
+  if (options.token_file.empty() || steady_clock::now() < due) return;
+  tokens_loaded_ = steady_clock::now();
+  if (const absl::Status status = facilities_->tokens.Load(options.token_file); !status.ok()) {
+    LogLine(Severity::kWarning, "keeping the old tokens").Text("error", status.message()).Write();
+  }
+}
+
+void Server::Drain() {
+  calls_->GetHealthCheckService()->Shutdown();
+  if (probes_) probes_->GetHealthCheckService()->Shutdown();
+  Admission& admission = facilities_->admission;
+  admission.Close();
+  LogLine(Severity::kInfo, "draining").Count("requests", admission.load().requests).Write();
+  const std::chrono::duration<double> grace(facilities_->options.grace_seconds);
+  if (!admission.WaitUntilEmpty(steady_clock::now() +
+                                std::chrono::ceil<steady_clock::duration>(grace))) {
+    LogLine(Severity::kWarning, "the grace period is over")
+        .Count("requests_cancelled", admission.load().requests)
+        .Write();
+  }
+  calls_->Shutdown(system_clock::now() + kFlushTime);
+}
+
+}  // namespace graphfold::server

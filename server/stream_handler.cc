@@ -1,0 +1,230 @@
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "server/alarm.h"
+#include "server/call.h"
+#include "server/handlers.h"
+#include "server/transport/chunks.h"
+
+namespace graphfold::server {
+namespace {
+
+using Clock = Call::Clock;
+
+// A header is parsed on a gRPC thread, before the request has a budget.
+constexpr size_t kLargestHeader = size_t{1} << 20;
+
+// Header, upload, work, download. gRPC's threads, the worker and the stall alarm
+// each take `mutex_`, change the state and call Advance(). gRPC never runs a
+// reaction from inside the call that starts it, so holding the lock is safe.
+class OptimizeStream : public StreamReactor, public std::enable_shared_from_this<OptimizeStream> {
+ public:
+  OptimizeStream(Facilities& facilities, grpc::CallbackServerContext& context)
+      : context_(context), call_(facilities, Method::kOptimize, context) {}
+
+  void Start() {
+    const std::lock_guard lock(mutex_);
+    self_ = shared_from_this();
+    NoteProgress();
+    alarm_ = AlarmAfter(call_.stall_time(), weak_from_this());
+    Stop(call_.Authenticate());
+    Advance();
+  }
+
+  void OnReadDone(bool ok) override {
+    const std::lock_guard lock(mutex_);
+    reading_ = false;
+    if (failure_.ok()) Stop(ok ? Receive() : EndUpload());
+    Advance();
+  }
+
+  void OnWriteDone(bool ok) override {
+    const std::lock_guard lock(mutex_);
+    writing_ = false;
+    outgoing_.Clear();
+    if (!ok) Stop(absl::CancelledError());
+    Advance();
+  }
+
+  void OnCancel() override {
+    const std::lock_guard lock(mutex_);
+    Stop(absl::CancelledError());
+    Advance();
+  }
+
+  void OnDone() override {
+    const auto last_owner = std::move(self_);
+    const std::lock_guard lock(mutex_);
+    alarm_.reset();
+    call_.Account();
+  }
+
+  void OnAlarm() {
+    const std::lock_guard lock(mutex_);
+    if (stage_ == Stage::kFinished) return;
+    // The time is the server's unless it waits to read or write.
+    if (!reading_ && !writing_) NoteProgress();
+    const auto left = call_.stall_time() - (Clock::now() - last_progress_);
+    if (left.count() > 0) {
+      alarm_ = AlarmAfter(left, weak_from_this());
+      return;
+    }
+    Stop(call_.RejectAsStalled(writing_ ? "download" : "upload"));
+    // A status would wait behind the write.
+    if (writing_) context_.TryCancel();
+    Advance();
+  }
+
+ private:
+  enum class Stage { kUpload, kWork, kDownload, kFinished };
+
+  // Starts the next read or write, or finishes the call.
+  void Advance() {
+    if (stage_ == Stage::kFinished || stage_ == Stage::kWork || writing_) return;
+    if (!failure_.ok()) return Close();
+    if (stage_ == Stage::kUpload) {
+      if (!std::exchange(reading_, true)) StartRead(&incoming_);
+    } else if (result_.Valid()) {
+      Send(std::exchange(result_, {}));
+    } else if (!download_->done()) {
+      Send(download_->Next());
+    } else {
+      Close();
+    }
+  }
+
+  // Makes the call end with `status`, unless that is OK or another came first.
+  void Stop(const absl::Status& status) {
+    if (status.ok()) return;
+    failure_.Update(status);
+    if (stage_ == Stage::kWork && call_.Cancel()) stage_ = Stage::kDownload;
+  }
+
+  // Memory goes first, so that a caller who has the status finds the room free.
+  void Close() {
+    stage_ = Stage::kFinished;
+    upload_.reset();
+    model_ = {};
+    download_.reset();
+    call_.Leave();
+    Finish(call_.Close(failure_));
+  }
+
+  void Send(const grpc::ByteBuffer& message) {
+    call_.CountSent(message);
+    NoteProgress();
+    writing_ = true;
+    outgoing_ = message;
+    StartWrite(&outgoing_);
+  }
+
+  absl::Status Receive() {
+    call_.CountReceived(incoming_);
+    if (!upload_) return ReceiveHeader();
+    const size_t before = upload_->received();
+    const absl::Status added = upload_->Add<v1::OptimizeRequest>(incoming_);
+    incoming_.Clear();
+    if (!added.ok()) return call_.Reject(Rejection::kBadUpload, added);
+    // Only whole chunks count, or a trickle could hold the place for ever.
+    if (upload_->received() / kChunkSize != before / kChunkSize) NoteProgress();
+    return absl::OkStatus();
+  }
+
+  absl::Status ReceiveHeader() {
+    if (incoming_.Length() > kLargestHeader) {
+      return InvalidArgument("the first message must be a header of at most ", kLargestHeader,
+                             " bytes");
+    }
+    v1::OptimizeRequest request;
+    GF_RETURN_IF_ERROR(FromByteBuffer(incoming_, request));
+    if (!request.has_header()) return InvalidArgument("the first message must be a header");
+    v1::OptimizeRequest::Header& header = *request.mutable_header();
+    options_ = std::move(*header.mutable_options());
+    GF_RETURN_IF_ERROR(CheckPipeline(options_.passes(), call_.environment()));
+    GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(header.model())));
+    GF_ASSIGN_OR_RETURN(upload_, ChunkReader::Create(std::move(*header.mutable_model()),
+                                                     v1::OptimizeRequest::kChunkFieldNumber,
+                                                     call_.environment().resources.budget));
+    // Tells a caller that waits for it that the upload will not be wasted.
+    StartSendInitialMetadata();
+    NoteProgress();
+    return absl::OkStatus();
+  }
+
+  absl::Status EndUpload() {
+    if (!upload_) return InvalidArgument("the call ended without a header");
+    absl::StatusOr<ModelBytes> model = std::move(*upload_).Finish();
+    if (!model.ok()) return call_.Reject(Rejection::kBadUpload, model.status());
+    model_ = *std::move(model);
+    stage_ = Stage::kWork;
+    call_.Enqueue(
+        [this] { return Work(); },
+        [self = shared_from_this()](const absl::Status& status) { self->OnWorkDone(status); });
+    return absl::OkStatus();
+  }
+
+  // On the worker, which has the model and the result to itself during kWork.
+  absl::Status Work() {
+    GF_ASSIGN_OR_RETURN(Optimized optimized,
+                        call_.Optimize(model_, options_, [this](auto& step) { OnProgress(step); }));
+    v1::OptimizeResponse response;
+    *response.mutable_result()->mutable_model() = HeaderOf(optimized.model);
+    *response.mutable_result()->mutable_report() = std::move(optimized.report);
+    result_ = ToByteBuffer(response);
+    download_.emplace(std::move(optimized.model), v1::OptimizeResponse::kChunkFieldNumber,
+                      call_.environment().resources.parallel_for);
+    return absl::OkStatus();
+  }
+
+  void OnProgress(const v1::Progress& step) {
+    const std::lock_guard lock(mutex_);
+    if (writing_ || !failure_.ok()) return;
+    v1::OptimizeResponse response;
+    *response.mutable_progress() = step;
+    Send(ToByteBuffer(response));
+  }
+
+  void OnWorkDone(const absl::Status& status) {
+    const std::lock_guard lock(mutex_);
+    stage_ = Stage::kDownload;
+    Stop(status);
+    Advance();
+  }
+
+  void NoteProgress() { last_progress_ = Clock::now(); }
+
+  grpc::CallbackServerContext& context_;
+  // Held until OnDone(). The worker and the alarm may keep the object a little longer.
+  std::shared_ptr<OptimizeStream> self_;
+
+  std::mutex mutex_;
+  Call call_;
+  Stage stage_ = Stage::kUpload;
+  absl::Status failure_;
+  bool reading_ = false;
+  bool writing_ = false;
+  grpc::ByteBuffer incoming_;
+  grpc::ByteBuffer outgoing_;
+  Clock::time_point last_progress_;
+  std::unique_ptr<grpc::Alarm> alarm_;
+
+  v1::OptimizeOptions options_;
+  std::optional<ChunkReader> upload_;
+  ModelBytes model_;
+  grpc::ByteBuffer result_;
+  std::optional<ChunkWriter> download_;
+};
+
+}  // namespace
+
+StreamReactor* HandleOptimize(Facilities& facilities, grpc::CallbackServerContext& context) {
+  const auto stream = std::make_shared<OptimizeStream>(facilities, context);
+  stream->Start();
+  return stream.get();
+}
+
+}  // namespace graphfold::server

@@ -1,0 +1,160 @@
+#include "server/transport/chunks.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+
+namespace graphfold {
+namespace {
+
+using google::protobuf::MessageLite;
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+// Enough to share among threads, and few enough to stay in the cache.
+constexpr size_t kChunksAhead = 4;
+
+uint32_t BytesTag(int field) { return static_cast<uint32_t>(field) << 3 | 2; }
+
+grpc::Slice FieldPrefix(int field, size_t size) {
+  std::array<uint8_t, 16> prefix;
+  uint8_t* end = CodedOutputStream::WriteTagToArray(BytesTag(field), prefix.data());
+  end = CodedOutputStream::WriteVarint64ToArray(size, end);
+  return {prefix.data(), static_cast<size_t>(end - prefix.data())};
+}
+
+grpc::Slice SliceOf(SharedBytes bytes) {
+  auto* owner = new SharedBytes(std::move(bytes));
+  return {const_cast<char*>(owner->data()), owner->size(),
+          [](void* held) { delete static_cast<SharedBytes*>(held); }, owner};
+}
+
+}  // namespace
+
+grpc::ByteBuffer ToByteBuffer(const MessageLite& message) {
+  const grpc::Slice slice = SliceOf(SharedBytes(message.SerializeAsString()));
+  return {&slice, 1};
+}
+
+absl::Status FromByteBuffer(grpc::ByteBuffer& bytes, MessageLite& message) {
+  if (grpc::SerializationTraits<MessageLite>::Deserialize(&bytes, &message).ok()) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument("the message is not a valid ", message.GetTypeName());
+}
+
+ModelRopes AsRopes(const ModelBytes& model) {
+  ModelRopes ropes{.format = model.format};
+  for (const auto& part : model.parts) ropes.parts.push_back({part.name, Rope(part.bytes)});
+  return ropes;
+}
+
+v1::ModelHeader HeaderOf(const ModelRopes& model) {
+  v1::ModelHeader header;
+  header.set_format(model.format);
+  for (const auto& part : model.parts) {
+    v1::ModelHeader::Part& declared = *header.add_parts();
+    declared.set_name(part.name);
+    declared.set_size(part.bytes.size());
+  }
+  return header;
+}
+
+size_t DeclaredSize(const v1::ModelHeader& header) {
+  size_t total = 0;
+  for (const auto& part : header.parts()) total += std::min(part.size(), SIZE_MAX - total);
+  return total;
+}
+
+ChunkWriter::ChunkWriter(ModelRopes model, int field, ParallelFor parallel_for)
+    : model_(std::make_shared<const ModelRopes>(std::move(model))),
+      field_(field),
+      parallel_for_(std::move(parallel_for)) {
+  SkipFinishedParts();
+}
+
+grpc::ByteBuffer ChunkWriter::Next() {
+  if (ready_.empty()) PrepareChunks();
+  grpc::ByteBuffer chunk;
+  chunk.Swap(&ready_.front());
+  ready_.pop_front();
+  return chunk;
+}
+
+void ChunkWriter::SkipFinishedParts() {
+  while (part_ < model_->parts.size() && offset_ >= model_->parts[part_].bytes.size()) {
+    ++part_;
+    offset_ = 0;
+  }
+}
+
+void ChunkWriter::PrepareChunks() {
+  const Rope& part = model_->parts[part_].bytes;
+  ready_.resize(std::min(kChunksAhead, (part.size() - offset_ + kChunkSize - 1) / kChunkSize));
+  parallel_for_(ready_.size(),
+                [&](size_t i) { ready_[i] = Chunk(part, offset_ + i * kChunkSize); });
+  offset_ += ready_.size() * kChunkSize;
+  SkipFinishedParts();
+}
+
+grpc::ByteBuffer ChunkWriter::Chunk(const Rope& part, size_t offset) const {
+  const size_t size = std::min(kChunkSize, part.size() - offset);
+  std::array slices = {FieldPrefix(field_, size), grpc::Slice(size)};
+  char* scratch = reinterpret_cast<char*>(const_cast<uint8_t*>(slices[1].begin()));
+  const absl::string_view bytes = part.Read(offset, size, scratch);
+  if (bytes.data() != scratch) slices[1] = SliceOf({model_, bytes});
+  return {slices.data(), slices.size()};
+}
+
+absl::StatusOr<ChunkReader> ChunkReader::Create(v1::ModelHeader header, int field,
+                                                const MemoryBudget& budget) {
+  GF_ASSIGN_OR_RETURN(Buffer buffer, budget.Allocate(DeclaredSize(header)));
+  return ChunkReader(std::move(header), field, std::move(buffer));
+}
+
+bool ChunkReader::AddPlainChunk(grpc::ByteBuffer& bytes) {
+  grpc::ProtoBufferReader slices(&bytes);
+  CodedInputStream input(&slices);
+  uint64_t size = 0;
+  const bool added = input.ReadTag() == BytesTag(field_) && input.ReadVarint64(&size) &&
+                     size <= std::min(kLargestChunk, buffer_.size() - received_) &&
+                     input.CurrentPosition() + size == bytes.Length() &&
+                     input.ReadRaw(buffer_.data() + received_, static_cast<int>(size));
+  if (added) received_ += size;
+  return added;
+}
+
+absl::Status ChunkReader::AddBytes(absl::string_view chunk) {
+  if (chunk.size() > kLargestChunk) {
+    return InvalidArgument("a chunk has ", chunk.size(), " bytes; the most is ", kLargestChunk);
+  }
+  if (chunk.size() > buffer_.size() - received_) {
+    return InvalidArgument("more bytes came than the ", buffer_.size(), " that were declared");
+  }
+  received_ += chunk.copy(buffer_.data() + received_, chunk.size());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ModelBytes> ChunkReader::Finish() && {
+  if (received_ < buffer_.size()) {
+    return InvalidArgument("only ", received_, " bytes came of the ", buffer_.size(),
+                           " that were declared");
+  }
+  const SharedBytes bytes = std::move(buffer_).Freeze();
+  ModelBytes model{.format = header_.format()};
+  size_t offset = 0;
+  for (const auto& part : header_.parts()) {
+    model.parts.push_back({part.name(), bytes.Slice(offset, part.size())});
+    offset += part.size();
+  }
+  return model;
+}
+
+}  // namespace graphfold

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "passes/base/resources.h"
+#include "passes/io/model_bytes.h"
+
+// A model's bytes to and from the `chunk` messages of a stream. Protobuf would
+// copy each chunk into a string and out again, so these frame them directly.
+
+namespace graphfold {
+
+inline constexpr size_t kChunkSize = size_t{1} << 20;
+inline constexpr size_t kLargestChunk = size_t{2} << 20;
+
+grpc::ByteBuffer ToByteBuffer(const google::protobuf::MessageLite& message);
+// InvalidArgument unless `bytes` hold such a message. Leaves `bytes` empty.
+absl::Status FromByteBuffer(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
+
+ModelRopes AsRopes(const ModelBytes& model);
+v1::ModelHeader HeaderOf(const ModelRopes& model);
+// The bytes of all parts together; SIZE_MAX if their sum overflows.
+size_t DeclaredSize(const v1::ModelHeader& header);
+
+// Cuts a model into serialized messages that each set only the bytes field
+// `field`. They point at stored bytes, which they keep alive. Lazy bytes are
+// computed a few chunks ahead, through `parallel_for`.
+class ChunkWriter {
+ public:
+  ChunkWriter(ModelRopes model, int field, ParallelFor parallel_for = RunInOrder);
+
+  bool done() const { return ready_.empty() && part_ == model_->parts.size(); }
+  // Must not be called once done().
+  grpc::ByteBuffer Next();
+
+ private:
+  void SkipFinishedParts();
+  void PrepareChunks();
+  grpc::ByteBuffer Chunk(const Rope& part, size_t offset) const;
+
+  std::shared_ptr<const ModelRopes> model_;
+  int field_;
+  ParallelFor parallel_for_;
+  size_t part_ = 0;
+  size_t offset_ = 0;
+  std::deque<grpc::ByteBuffer> ready_;
+};
+
+// Gathers chunks into the model that a header declared.
+class ChunkReader {
+ public:
+  // Takes the declared size from `budget`. `field` is the number of the chunk field.
+  static absl::StatusOr<ChunkReader> Create(v1::ModelHeader header, int field,
+                                            const MemoryBudget& budget);
+
+  // Adds the chunk in `bytes`, a serialized Message. InvalidArgument if it holds
+  // no chunk, or one that is too large or goes past the declared size.
+  template <typename Message>
+  absl::Status Add(grpc::ByteBuffer& bytes) {
+    if (AddPlainChunk(bytes)) return absl::OkStatus();
+    Message message;
+    if (absl::Status parsed = FromByteBuffer(bytes, message); !parsed.ok()) return parsed;
+    if (!message.has_chunk()) return absl::InvalidArgumentError("expected a chunk of the model");
+    return AddBytes(message.chunk());
+  }
+
+  size_t received() const { return received_; }
+
+  // InvalidArgument if bytes are missing.
+  absl::StatusOr<ModelBytes> Finish() &&;
+
+ private:
+  ChunkReader(v1::ModelHeader header, int field, Buffer buffer)
+      : header_(std::move(header)), field_(field), buffer_(std::move(buffer)) {}
+
+  // False, with nothing changed, unless `bytes` are just a chunk field that fits.
+  bool AddPlainChunk(grpc::ByteBuffer& bytes);
+  absl::Status AddBytes(absl::string_view chunk);
+
+  v1::ModelHeader header_;
+  int field_;
+  Buffer buffer_;
+  size_t received_ = 0;
+};
+
+}  // namespace graphfold
