@@ -1,6 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 
-graphfold_library(cli . graphfold_pipeline CLI11::CLI11)
+graphfold_library(cli . graphfold_pipeline graphfold_client CLI11::CLI11)
 # CLI11 takes far longer to optimize than it ever runs.
 set_source_files_properties(command.cc PROPERTIES COMPILE_OPTIONS -O0)
 

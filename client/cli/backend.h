@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/command.h"
 #include "client/cli/terminal.h"
+#include "client/client.h"
 #include "passes/pipeline/optimize.h"
 
 namespace graphfold {
@@ -19,6 +20,13 @@ class Backend {
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                      ProgressLine& progress) const;
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
+
+ private:
+  absl::StatusOr<Client> Connect() const;
+
+  ClientOptions server_;
+  std::string token_file_;
+  double timeout_seconds_ = 0;
 };
 
 }  // namespace graphfold

@@ -1,0 +1,173 @@
+#include "client/client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/random/random.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "client/exchange.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "server/transport/chunks.h"
+
+namespace graphfold {
+namespace {
+
+using Clock = std::chrono::system_clock;
+using Seconds = std::chrono::duration<double>;
+
+// The health check steers calls away from a replica that is draining.
+constexpr char kServiceConfig[] =
+    R"({"loadBalancingConfig":[{"round_robin":{}}],"healthCheckConfig":{"serviceName":""}})";
+constexpr unsigned kReloadSeconds = 30;
+// Each wait is twice the last, which makes about three seconds in all.
+constexpr int kOutageRetries = 7;
+constexpr Seconds kFirstOutageWait(0.025);
+
+grpc::ChannelArguments ChannelArguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetServiceConfigJSON(kServiceConfig);
+  // gRPC's own retries give up on a call that has sent more than 256 KiB.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 250);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
+  // Notices a replica that vanished while it worked.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A report grows with the graph.
+  arguments.SetMaxReceiveMessageSize(-1);
+  return arguments;
+}
+
+Clock::time_point After(Seconds wait) {
+  return Clock::now() + std::chrono::ceil<Clock::duration>(wait);
+}
+
+// Runs `talk` on new exchanges until one succeeds or trying again is of no use.
+// `talk` reads to the end, and fails only if the server breaks the protocol.
+absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Channel>& channel,
+                   absl::string_view method, const std::function<absl::Status(Exchange&)>& talk) {
+  const auto deadline =
+      options.timeout > Seconds(0) ? After(options.timeout) : Clock::time_point::max();
+  const auto last_try_for_room = After(options.wait_for_room);
+  absl::InsecureBitGen random;
+  int outages = 0;
+  while (true) {
+    Exchange exchange(channel, absl::StrCat("/graphfold.v1.Optimizer/", method), options.token,
+                      deadline);
+    GF_RETURN_IF_ERROR(WithContext(talk(exchange), "a bad answer from the server"));
+    absl::Status status = exchange.Finish();
+    Seconds wait = kFirstOutageWait * (1 << outages);
+    // We never cancel, so a cancellation is a server that stopped as the call arrived.
+    if (absl::IsUnavailable(status) || absl::IsCancelled(status)) {
+      status = WithContext(status, "cannot reach " + Quoted(options.target));
+      if (outages++ == kOutageRetries) return status;
+    } else if (const auto asked = exchange.RetryAfter();
+               asked && Clock::now() < last_try_for_room) {
+      wait = *asked;
+      outages = 0;
+    } else {
+      return status;
+    }
+    // Callers that were refused together should not come back together.
+    const auto next_try = After(wait * absl::Uniform(random, 1.0, 1.25));
+    if (next_try >= deadline) return status;
+    std::this_thread::sleep_until(next_try);
+  }
+}
+
+void Upload(Exchange& exchange, const v1::OptimizeRequest& header, const ModelRopes& model) {
+  if (!exchange.Write(ToByteBuffer(header)) || !exchange.AwaitAnswer()) return;
+  for (ChunkWriter chunks(model, v1::OptimizeRequest::kChunkFieldNumber); !chunks.done();) {
+    if (!exchange.Write(chunks.Next())) return;
+  }
+  exchange.CloseWrites();
+}
+
+struct Download {
+  absl::Status ReadFrom(Exchange& exchange, const Client::OnProgress& on_progress) {
+    chunks.reset();
+    for (grpc::ByteBuffer message; exchange.Read(message);) {
+      if (chunks) {
+        GF_RETURN_IF_ERROR(chunks->Add<v1::OptimizeResponse>(message));
+        continue;
+      }
+      v1::OptimizeResponse response;
+      GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
+      if (response.has_progress() && on_progress) on_progress(response.progress());
+      if (!response.has_result()) continue;
+      report = std::move(*response.mutable_result()->mutable_report());
+      GF_ASSIGN_OR_RETURN(
+          chunks, ChunkReader::Create(response.result().model(),
+                                      v1::OptimizeResponse::kChunkFieldNumber, MemoryBudget()));
+    }
+    return absl::OkStatus();
+  }
+
+  v1::Report report;
+  std::optional<ChunkReader> chunks;
+};
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Create(ClientOptions options) {
+  absl::StripAsciiWhitespace(&options.target);
+  if (options.target.empty()) return InvalidArgument("the server's address is empty");
+  if (absl::StartsWithIgnoreCase(options.target, "http://") ||
+      absl::StartsWithIgnoreCase(options.target, "https://")) {
+    return InvalidArgument("the server's address is HOST:PORT, not the URL ",
+                           Quoted(options.target));
+  }
+  if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
+    return InvalidArgument("a token is printable ASCII without spaces");
+  }
+  std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
+  if (options.tls || !options.tls_files.empty()) {
+    grpc::experimental::TlsChannelCredentialsOptions tls;
+    GF_RETURN_IF_ERROR(WatchTlsFiles(options.tls_files, kReloadSeconds, tls));
+    credentials = grpc::experimental::TlsCredentials(tls);
+  }
+  auto channel = grpc::CreateCustomChannel(options.target, credentials, ChannelArguments());
+  return Client(std::move(options), std::move(channel));
+}
+
+Client::Client(ClientOptions options, std::shared_ptr<grpc::Channel> channel)
+    : options_(std::move(options)), channel_(std::move(channel)) {}
+
+absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
+                                           const v1::OptimizeOptions& options,
+                                           const OnProgress& on_progress) const {
+  const ModelRopes ropes = AsRopes(model);
+  v1::OptimizeRequest request;
+  *request.mutable_header()->mutable_model() = HeaderOf(ropes);
+  *request.mutable_header()->mutable_options() = options;
+  Download download;
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Optimize", [&](Exchange& exchange) {
+    Upload(exchange, request, ropes);
+    return download.ReadFrom(exchange, on_progress);
+  }));
+  if (!download.chunks) return absl::DataLossError("the server sent no result");
+  const absl::StatusOr<ModelBytes> result = std::move(*download.chunks).Finish();
+  if (!result.ok()) return absl::DataLossError(result.status().message());
+  return Optimized{AsRopes(*result), std::move(download.report)};
+}
+
+absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {
+  v1::ListPassesResponse response;
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "ListPasses", [&](Exchange& exchange) {
+    if (exchange.Write(ToByteBuffer(v1::ListPassesRequest()))) exchange.CloseWrites();
+    for (grpc::ByteBuffer message; exchange.Read(message);) {
+      GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
+    }
+    return absl::OkStatus();
+  }));
+  return response;
+}
+
+}  // namespace graphfold

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "passes/pipeline/optimize.h"
+#include "server/transport/credential_files.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace graphfold {
+
+struct ClientOptions {
+  // HOST:PORT, or any gRPC target, such as "ipv4:10.0.0.1:8710,10.0.0.2:8710".
+  // Calls take turns among the healthy replicas that it resolves to.
+  std::string target;
+  // Implied by any of `tls_files`. Without a CA there, the system's are trusted.
+  bool tls = false;
+  TlsFiles tls_files;
+  // Empty for none.
+  std::string token;
+  // For a whole call with its retries; zero for none.
+  std::chrono::duration<double> timeout{0};
+  // How long a call goes on trying while the server says that it is full.
+  std::chrono::duration<double> wait_for_room{60};
+};
+
+// Calls a graphfold server. A call is tried again, for a few seconds, if its
+// replica cannot be reached or goes away. Thread-safe; copies share connections.
+class Client {
+ public:
+  using OnProgress = std::function<void(const v1::Progress&)>;
+
+  // Checks the options. The first call connects.
+  static absl::StatusOr<Client> Create(ClientOptions options);
+
+  // As graphfold::Optimize(), with the same bytes and errors. `on_progress` runs on
+  // this thread.
+  absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
+                                     const OnProgress& on_progress = {}) const;
+
+  absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
+
+ private:
+  Client(ClientOptions options, std::shared_ptr<grpc::Channel> channel);
+
+  ClientOptions options_;
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace graphfold

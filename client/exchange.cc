@@ -1,0 +1,71 @@
+#include "client/exchange.h"
+
+#include <grpcpp/channel.h>
+
+#include "absl/strings/numbers.h"
+#include "server/transport/metadata.h"
+
+namespace graphfold {
+
+Exchange::Exchange(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
+                   const std::string& token, Deadline deadline) {
+  context_.set_deadline(deadline);
+  if (!token.empty()) context_.AddMetadata(kAuthorizationKey, kBearerPrefix + token);
+  stream_ = grpc::GenericStub(channel).PrepareCall(&context_, method, &events_);
+  stream_->StartCall(this);
+  Await();
+}
+
+Exchange::~Exchange() {
+  if (finished_) return;
+  context_.TryCancel();
+  Finish().IgnoreError();
+}
+
+bool Exchange::Write(const grpc::ByteBuffer& message) {
+  stream_->Write(message, this);
+  return Await();
+}
+
+bool Exchange::CloseWrites() {
+  stream_->WritesDone(this);
+  return Await();
+}
+
+bool Exchange::AwaitAnswer() {
+  stream_->ReadInitialMetadata(this);
+  return Await();
+}
+
+bool Exchange::Read(grpc::ByteBuffer& message) {
+  message.Clear();
+  stream_->Read(&message, this);
+  return Await();
+}
+
+absl::Status Exchange::Finish() {
+  finished_ = true;
+  grpc::Status status;
+  stream_->Finish(&status, this);
+  Await();
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+std::optional<std::chrono::milliseconds> Exchange::RetryAfter() const {
+  const auto& trailers = context_.GetServerTrailingMetadata();
+  const auto found = trailers.find(kRetryAfterKey);
+  uint32_t milliseconds = 0;
+  if (found == trailers.end() ||
+      !absl::SimpleAtoi({found->second.data(), found->second.size()}, &milliseconds)) {
+    return std::nullopt;
+  }
+  return std::chrono::milliseconds(milliseconds);
+}
+
+bool Exchange::Await() {
+  void* tag = nullptr;
+  bool ok = false;
+  return events_.Next(&tag, &ok) && ok;
+}
+
+}  // namespace graphfold
