@@ -7,7 +7,6 @@
 #include "graphfold/tf/graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/base/text.h"
 #include "passes/graph/wire.h"
 #include "passes/io/node_def.h"
 #include "passes/io/tensor_name.h"
@@ -21,25 +20,20 @@ using tf::GraphDef;
 absl::Status Damaged() { return InvalidArgument("it is cut short or damaged"); }
 
 // Empty if the function is damaged.
-absl::string_view FunctionName(absl::string_view function_def) {
-  absl::string_view name;
-  WireReader function(function_def);
-  while (function.Next()) {
-    if (!function.IsBytes(tf::FunctionDef::kSignatureFieldNumber)) continue;
-    for (WireReader signature(function.bytes()); signature.Next();) {
-      if (signature.IsBytes(tf::OpDef::kNameFieldNumber)) name = signature.bytes();
-    }
-  }
-  return function.ok() && IsUtf8(name) ? name : absl::string_view();
+std::string FunctionName(absl::string_view function_def) {
+  tf::FunctionDef function;
+  if (!function.ParseFromArray(function_def.data(), static_cast<int>(function_def.size())))
+    return "";
+  return function.signature().name();
 }
 
 absl::Status ReadLibrary(const SharedBytes& bytes, Library& library) {
   WireReader reader(bytes.view());
   while (reader.Next()) {
     if (reader.IsBytes(FunctionDefLibrary::kFunctionFieldNumber)) {
-      const absl::string_view name = FunctionName(reader.bytes());
+      std::string name = FunctionName(reader.bytes());
       if (name.empty()) return InvalidArgument("a function is damaged or has no name");
-      library.Put({std::string(name), bytes.Share(reader.bytes())});
+      library.Put({std::move(name), bytes.Share(reader.bytes())});
       continue;
     }
     FunctionDefLibrary field;

@@ -67,17 +67,22 @@ absl::Status NodeDefReader::Read(absl::string_view node_def, StoredNode& node) {
   node.other_fields.clear();
   absl::Status status;
   WireReader reader(node_def);
+  const auto text = [&] {
+    if (!IsUtf8(reader.bytes()))
+      status.Update(InvalidArgument("its name, op or device is not UTF-8"));
+    return reader.bytes();
+  };
   while (reader.Next()) {
     if (reader.IsBytes(NodeDef::kAttrFieldNumber)) {
       status.Update(ReadAttr(reader.bytes(), node.attrs));
     } else if (reader.IsBytes(NodeDef::kInputFieldNumber)) {
       node.inputs.push_back(reader.bytes());
     } else if (reader.IsBytes(NodeDef::kNameFieldNumber)) {
-      node.name = reader.bytes();
+      node.name = text();
     } else if (reader.IsBytes(NodeDef::kOpFieldNumber)) {
-      node.op = reader.bytes();
+      node.op = text();
     } else if (reader.IsBytes(NodeDef::kDeviceFieldNumber)) {
-      node.device = reader.bytes();
+      node.device = text();
     } else {
       absl::StrAppend(&node.other_fields, reader.field());
     }
@@ -87,9 +92,6 @@ absl::Status NodeDefReader::Read(absl::string_view node_def, StoredNode& node) {
     return InvalidArgument("a node is damaged");
   }
   if (node.name.empty() || node.op.empty()) return InvalidArgument("a node has no name or no op");
-  if (!IsUtf8(node.name) || !IsUtf8(node.op) || !IsUtf8(node.device)) {
-    status.Update(InvalidArgument("its name, op or device is not UTF-8"));
-  }
   DropOverridden(node.attrs);
   return status.ok() ? status : WithContext(status, "node " + Quoted(node.name));
 }
