@@ -171,7 +171,7 @@ class Generator : GraphDraft {
       } else if (choice < 5) {
         x = SpelledBatchNorm(x);
       } else if (choice < 7) {
-        const bool first = ChannelsFirst();
+        const bool first = ChannelsFirst() && x.rank() > 2;
         x.name = Node("BiasAdd", {x.name, Floats({first ? x.dims[1] : x.dims.back()})},
                       Format(first, 4));
       } else if (choice < 8) {

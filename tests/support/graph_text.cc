@@ -43,6 +43,13 @@ std::pair<std::string, std::string> ParseAttribute(const std::string& word) {
   return absl::StrSplit(word, absl::MaxSplits('=', 1));
 }
 
+void ExpandParameters(std::vector<std::string>& inputs) {
+  if (inputs.size() < 2 || !inputs[1].starts_with("params[")) return;
+  const std::string dims = inputs[1].substr(6);
+  inputs[1] = "pos" + dims;
+  inputs.insert(inputs.begin() + 1, 3, "rand" + dims);
+}
+
 NodeText ParseNode(const std::string& line) {
   const std::vector<std::string> words = SplitOutside(line, " \n");
   const auto equals = std::find(words.begin(), words.end(), "=");
@@ -60,6 +67,7 @@ NodeText ParseNode(const std::string& line) {
   node.op = open == std::string::npos ? "Const" : equals[1].substr(0, open);
   node.inputs =
       open == std::string::npos ? std::vector{equals[1]} : ParseList(equals[1].substr(open));
+  ExpandParameters(node.inputs);
   for (auto word = equals + 2; word != words.end(); ++word) {
     const size_t bracket = std::min(word->find('['), word->size());
     if (word->front() == '@') {

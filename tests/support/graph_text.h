@@ -10,6 +10,7 @@
 //
 // INPUT    `a`, `a:1`, `^a`, or a literal, which becomes the Const `NAME/argI` (I from 0).
 //          `c = Const(2.0, ^a)` gives a constant a control input.
+//          `params[3]` stands for the four parameters of a fused batch norm.
 // TYPE     f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 bool string resource quint8
 // DIMS     `[1,?,3]`, or `[*]` for an unknown rank. Sets `dtype` and `shape`.
 // LITERAL  `2` and `[[1,2],[3,4]]` are i32, and `true` is bool.

@@ -179,7 +179,8 @@ const std::vector<double>& PerChannel(const OpCall& call, size_t input) {
 }
 
 Arrays BiasAdd(const OpCall& call) {
-  Require(call[0].rank() >= 2 && call[0].type == call[1].type, "the bias does not fit the input");
+  Require(call[0].rank() >= (call.ChannelsFirst() ? 3 : 2) && call[0].type == call[1].type,
+          "the bias does not fit the input");
   const std::vector<double>& bias = PerChannel(call, 1);
   const size_t axis = ChannelAxis(call);
   return {Generate(call[0].type, call[0].dims,
