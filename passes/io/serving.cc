@@ -78,10 +78,6 @@ const Node* FindNode(const Graph& graph, absl::string_view tensor) {
 
 NodeList InitOps(const Model& model) {
   Names names;
-  if (const auto init = model.meta->signature_def().find(kInitSignature);
-      init != model.meta->signature_def().end()) {
-    for (const auto& [key, info] : Sorted(init->second.outputs())) AddNames(*info, names);
-  }
   for (const char* key : kInitCollections) {
     const auto found = model.meta->collection_def().find(key);
     if (found == model.meta->collection_def().end()) continue;
@@ -138,6 +134,19 @@ void KeepOnly(google::protobuf::Map<std::string, Value>& map,
   }
 }
 
+void SetInitOp(absl::string_view name, tf::MetaGraphDef& meta) {
+  for (const char* key : kInitCollections) meta.mutable_collection_def()->erase(key);
+  (*meta.mutable_collection_def())[kMainOp].mutable_node_list()->add_value(std::string(name));
+}
+
+// Without an object graph, tf.saved_model.load would offer this signature to callers.
+void MoveInitOpOutOfSignatures(tf::MetaGraphDef& meta) {
+  auto& signatures = *meta.mutable_signature_def();
+  const auto& outputs = signatures[kInitSignature].outputs();
+  if (outputs.contains(kInitSignature)) SetInitOp(outputs.at(kInitSignature).name(), meta);
+  signatures.erase(kInitSignature);
+}
+
 void DropTraining(tf::MetaGraphDef& meta) {
   meta.clear_saver_def();
   meta.clear_object_graph_def();
@@ -151,9 +160,7 @@ void DropTraining(tf::MetaGraphDef& meta) {
 absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_saved_model,
                               tf::MetaGraphDef& meta) {
   Names keys;
-  for (const auto& [key, signature] : Sorted(meta.signature_def())) {
-    if (key != kInitSignature) keys.push_back(Quoted(key));
-  }
+  for (const auto& [key, signature] : Sorted(meta.signature_def())) keys.push_back(Quoted(key));
   const std::string& chosen = options.signature();
   if (!chosen.empty() && !absl::c_linear_search(keys, Quoted(chosen))) {
     return InvalidArgument("there is no signature ", Quoted(chosen), "; the model has ",
@@ -161,9 +168,8 @@ absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_sa
   }
   // Outputs that the caller lists take the place of the signatures, if the format allows.
   const bool keeps_all = chosen.empty() && (options.outputs().empty() || writes_saved_model);
-  KeepOnly(*meta.mutable_signature_def(), [&](const std::string& key) {
-    return keeps_all || key == chosen || key == kInitSignature;
-  });
+  KeepOnly(*meta.mutable_signature_def(),
+           [&](const std::string& key) { return keeps_all || key == chosen; });
   return absl::OkStatus();
 }
 
@@ -184,7 +190,6 @@ void DropConstantInputs(const v1::OptimizeOptions& options, tf::MetaGraphDef& me
 
 void TakeEndsFromSignatures(Model& model) {
   for (const auto& [key, signature] : Sorted(model.meta->signature_def())) {
-    if (key == kInitSignature) continue;
     for (const auto& [name, info] : Sorted(signature->inputs())) AddNames(*info, model.inputs);
     for (const auto& [name, info] : Sorted(signature->outputs())) AddNames(*info, model.outputs);
     model.inputs_given = true;
@@ -207,7 +212,6 @@ std::string Describe(const google::protobuf::Map<std::string, tf::TensorInfo>& t
 // A GraphDef has no signatures, and its tensors often have other names than their keys.
 void NoteSignatures(const tf::MetaGraphDef& meta, SavedState& state) {
   for (const auto& [key, signature] : Sorted(meta.signature_def())) {
-    if (key == kInitSignature) continue;
     state.notes.push_back(absl::StrCat("The signature ", Quoted(key), " takes ",
                                        Describe(signature->inputs()), " and gives ",
                                        Describe(signature->outputs()), "."));
@@ -226,7 +230,6 @@ void LeaveInitToUser(Model& model, SavedState& state) {
                                          : ", with the path of each asset fed to its input."));
   }
   if (is_needed) return;
-  model.meta->mutable_signature_def()->erase(kInitSignature);
   for (const char* key : kInitCollections) model.meta->mutable_collection_def()->erase(key);
 }
 
@@ -264,13 +267,6 @@ const Node& AddAssignment(const Node& target, const std::vector<StoredTensor>& v
   return rewriter.Add(absl::StrCat(target.name(), "/restore"), std::move(assign), target.device());
 }
 
-void SetInitOp(const Node& init, tf::MetaGraphDef& meta) {
-  tf::SignatureDef signature;
-  (*signature.mutable_outputs())[kInitSignature].set_name(std::string(init.name()));
-  (*meta.mutable_signature_def())[kInitSignature] = std::move(signature);
-  for (const char* key : kInitCollections) meta.mutable_collection_def()->erase(key);
-}
-
 // Has the init op fill `targets` first, as a loader would have restored them first.
 absl::Status RestoreAtInit(const NodeList& targets, Model& model) {
   NodeList steps = InitOps(model);
@@ -299,7 +295,7 @@ absl::Status RestoreAtInit(const NodeList& targets, Model& model) {
   const Node& init = rewriter.Add("init_saved_values", {Op::kNoOp});
   rewriter.AddControls(init, steps);
   rewriter.Finish();
-  SetInitOp(init, *model.meta);
+  SetInitOp(init.name(), *model.meta);
   return absl::OkStatus();
 }
 
@@ -320,6 +316,7 @@ absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOption
   const bool writes_saved_model = format == v1::SAVED_MODEL;
   if (model.meta) {
     DropTraining(*model.meta);
+    MoveInitOpOutOfSignatures(*model.meta);
     GF_RETURN_IF_ERROR(ChooseSignatures(options, writes_saved_model, *model.meta));
     DropConstantInputs(options, *model.meta);
     if (!writes_saved_model) {
