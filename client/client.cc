@@ -40,6 +40,8 @@ grpc::ChannelArguments ChannelArguments() {
   // Notices a replica that vanished while it worked.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // So that a large transfer of one Client does not delay the calls of another.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A report grows with the graph.
   arguments.SetMaxReceiveMessageSize(-1);
   return arguments;
