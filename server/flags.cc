@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -40,7 +41,12 @@ class Group {
     Add(name, "N", value, help)->check(CLI::Range(least, most).description(""));
   }
   void Seconds(const char* name, double& value, double least, const char* help) {
-    Add(name, "SECONDS", value, help)->check(CLI::Range(least, 1e6).description(""));
+    // CLI::Range lets NaN through.
+    Add(name, "SECONDS", value, help)->check([least](const std::string& text) {
+      double seconds = 0;
+      const bool fits = absl::SimpleAtod(text, &seconds) && seconds >= least && seconds <= 1e6;
+      return fits ? "" : absl::StrCat("takes from ", least, " to a million seconds");
+    });
   }
   void Size(const char* name, size_t& value, size_t most, const char* help) {
     Add(name, "SIZE", value, help)
