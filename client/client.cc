@@ -84,25 +84,29 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
   }
 }
 
-void Upload(Exchange& exchange, const v1::OptimizeRequest& header, const ModelRopes& model) {
+void Upload(Exchange& exchange, const v1::OptimizeRequest& header, const ModelRopes& model,
+            const Client::Observers& observers) {
   if (!exchange.Write(ToByteBuffer(header)) || !exchange.AwaitAnswer()) return;
+  const size_t total = model.size();
   for (ChunkWriter chunks(model, v1::OptimizeRequest::kChunkFieldNumber); !chunks.done();) {
     if (!exchange.Write(chunks.Next())) return;
+    if (observers.on_upload) observers.on_upload(chunks.written(), total);
   }
   exchange.CloseWrites();
 }
 
 struct Download {
-  absl::Status ReadFrom(Exchange& exchange, const Client::OnProgress& on_progress) {
+  absl::Status ReadFrom(Exchange& exchange, const Client::Observers& observers) {
     chunks.reset();
     for (grpc::ByteBuffer message; exchange.Read(message);) {
       if (chunks) {
         GF_RETURN_IF_ERROR(chunks->Add<v1::OptimizeResponse>(message));
+        if (observers.on_download) observers.on_download(chunks->received(), chunks->size());
         continue;
       }
       v1::OptimizeResponse response;
       GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
-      if (response.has_progress() && on_progress) on_progress(response.progress());
+      if (response.has_progress() && observers.on_pass) observers.on_pass(response.progress());
       if (!response.has_result()) continue;
       report = std::move(*response.mutable_result()->mutable_report());
       GF_ASSIGN_OR_RETURN(
@@ -144,15 +148,15 @@ Client::Client(ClientOptions options, std::shared_ptr<grpc::Channel> channel)
 
 absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
                                            const v1::OptimizeOptions& options,
-                                           const OnProgress& on_progress) const {
+                                           const Observers& observers) const {
   const ModelRopes ropes = AsRopes(model);
   v1::OptimizeRequest request;
   *request.mutable_header()->mutable_model() = HeaderOf(ropes);
   *request.mutable_header()->mutable_options() = options;
   Download download;
   GF_RETURN_IF_ERROR(Retry(options_, channel_, "Optimize", [&](Exchange& exchange) {
-    Upload(exchange, request, ropes);
-    return download.ReadFrom(exchange, on_progress);
+    Upload(exchange, request, ropes, observers);
+    return download.ReadFrom(exchange, observers);
   }));
   if (!download.chunks) return absl::DataLossError("the server sent no result");
   const absl::StatusOr<ModelBytes> result = std::move(*download.chunks).Finish();

@@ -34,15 +34,19 @@ struct ClientOptions {
 // replica cannot be reached or goes away. Thread-safe; copies share connections.
 class Client {
  public:
-  using OnProgress = std::function<void(const v1::Progress&)>;
+  // Each may be empty. They run on the caller's thread, and start over on a retry.
+  struct Observers {
+    std::function<void(size_t bytes_done, size_t bytes_total)> on_upload;
+    std::function<void(const v1::Progress&)> on_pass;
+    std::function<void(size_t bytes_done, size_t bytes_total)> on_download;
+  };
 
   // Checks the options. The first call connects.
   static absl::StatusOr<Client> Create(ClientOptions options);
 
-  // As graphfold::Optimize(), with the same bytes and errors. `on_progress` runs on
-  // this thread.
+  // As graphfold::Optimize(), with the same bytes and errors.
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
-                                     const OnProgress& on_progress = {}) const;
+                                     const Observers& observers = {}) const;
 
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
 

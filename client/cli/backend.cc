@@ -33,7 +33,14 @@ absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
   if (server_.target.empty())
     return graphfold::Optimize(model, options, {.on_progress = on_progress});
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
-  return client.Optimize(model, options, on_progress);
+  const auto transfer = [&](const char* verb) {
+    return [&progress, verb](size_t done, size_t total) {
+      progress.Show(absl::StrCat(verb, " ", done >> 20, " of ", total >> 20, " MiB"));
+    };
+  };
+  progress.Show("Waiting for the server");
+  return client.Optimize(model, options,
+                         {transfer("Uploading"), on_progress, transfer("Downloading")});
 }
 
 absl::StatusOr<v1::ListPassesResponse> Backend::ListPasses() const {

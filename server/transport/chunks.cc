@@ -83,7 +83,8 @@ ChunkWriter::ChunkWriter(ModelRopes model, int field, ParallelFor parallel_for)
 grpc::ByteBuffer ChunkWriter::Next() {
   if (ready_.empty()) PrepareChunks();
   grpc::ByteBuffer chunk;
-  chunk.Swap(&ready_.front());
+  chunk.Swap(&ready_.front().message);
+  written_ += ready_.front().size;
   ready_.pop_front();
   return chunk;
 }
@@ -99,18 +100,18 @@ void ChunkWriter::PrepareChunks() {
   const Rope& part = model_->parts[part_].bytes;
   ready_.resize(std::min(kChunksAhead, (part.size() - offset_ + kChunkSize - 1) / kChunkSize));
   parallel_for_(ready_.size(),
-                [&](size_t i) { ready_[i] = Chunk(part, offset_ + i * kChunkSize); });
+                [&](size_t i) { ready_[i] = MakeChunk(part, offset_ + i * kChunkSize); });
   offset_ += ready_.size() * kChunkSize;
   SkipFinishedParts();
 }
 
-grpc::ByteBuffer ChunkWriter::Chunk(const Rope& part, size_t offset) const {
+ChunkWriter::Chunk ChunkWriter::MakeChunk(const Rope& part, size_t offset) const {
   const size_t size = std::min(kChunkSize, part.size() - offset);
   std::array slices = {FieldPrefix(field_, size), grpc::Slice(size)};
   char* scratch = reinterpret_cast<char*>(const_cast<uint8_t*>(slices[1].begin()));
   const absl::string_view bytes = part.Read(offset, size, scratch);
   if (bytes.data() != scratch) slices[1] = SliceOf({model_, bytes});
-  return {slices.data(), slices.size()};
+  return {{slices.data(), slices.size()}, size};
 }
 
 absl::StatusOr<ChunkReader> ChunkReader::Create(v1::ModelHeader header, int field,

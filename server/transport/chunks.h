@@ -38,18 +38,26 @@ class ChunkWriter {
   bool done() const { return ready_.empty() && part_ == model_->parts.size(); }
   // Must not be called once done().
   grpc::ByteBuffer Next();
+  // Bytes of the model that Next() has given out.
+  size_t written() const { return written_; }
 
  private:
+  struct Chunk {
+    grpc::ByteBuffer message;
+    size_t size = 0;
+  };
+
   void SkipFinishedParts();
   void PrepareChunks();
-  grpc::ByteBuffer Chunk(const Rope& part, size_t offset) const;
+  Chunk MakeChunk(const Rope& part, size_t offset) const;
 
   std::shared_ptr<const ModelRopes> model_;
   int field_;
   ParallelFor parallel_for_;
   size_t part_ = 0;
   size_t offset_ = 0;
-  std::deque<grpc::ByteBuffer> ready_;
+  size_t written_ = 0;
+  std::deque<Chunk> ready_;
 };
 
 // Gathers chunks into the model that a header declared.
@@ -70,6 +78,7 @@ class ChunkReader {
     return AddBytes(message.chunk());
   }
 
+  size_t size() const { return buffer_.size(); }
   size_t received() const { return received_; }
 
   // InvalidArgument if bytes are missing.

@@ -47,7 +47,13 @@ TEST_F(ClientTest, GivesTheLocalBytesAndErrors) {
   const Client client = Client::Create({.target = server->address()}).value();
   std::vector<std::string> passes;
   const auto note = [&](const v1::Progress& step) { passes.push_back(step.pass()); };
-  EXPECT_EQ(BytesOf(client.Optimize(model_, {}, note)), expected_);
+  size_t up = 0;
+  size_t down = 0;
+  const Client::Observers observers = {[&](size_t done, size_t) { up = done; }, note,
+                                       [&](size_t done, size_t) { down = done; }};
+  EXPECT_EQ(BytesOf(client.Optimize(model_, {}, observers)), expected_);
+  EXPECT_EQ(up, model_.size());
+  EXPECT_EQ(down, expected_.size());
   EXPECT_FALSE(passes.empty());
   v1::OptimizeOptions wrong;
   wrong.add_outputs("z");
