@@ -1,6 +1,13 @@
 #include <array>
+#include <cstdint>
 
 #include "client/cli/commands.h"
+
+// As it loads, libhwy 1.0 spends 5 ms in this function to calibrate a benchmark timer
+// that we never use. A definition in the program takes the place of its own.
+namespace hwy::platform {
+uint64_t TimerResolution() { return 1; }
+}  // namespace hwy::platform
 
 int main(int argc, char** argv) {
   const std::array commands = {graphfold::OptimizeCommand(), graphfold::PassesCommand(),
