@@ -16,10 +16,8 @@ include(cmake/static_dependencies.cmake)
 
 add_subdirectory(protos)
 add_subdirectory(passes)
-if(TARGET graphfold_pipeline)
-  add_subdirectory(server)
-  add_subdirectory(client)
-endif()
+add_subdirectory(server)
+add_subdirectory(client)
 
 if(GRAPHFOLD_TESTS)
   enable_testing()

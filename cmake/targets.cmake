@@ -1,7 +1,9 @@
 # Warnings for the code we write, as opposed to generated code. Options structs
-# are filled with designated initializers, which leave fields out on purpose.
+# are filled with designated initializers, which leave fields out on purpose. GCC takes
+# each move of an absl::InlinedVector for a read of uninitialized memory.
 function(graphfold_warnings target)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
 endfunction()
 
 # graphfold_library(NAME FOLDER DEPENDENCY...): the library graphfold_NAME, of

@@ -5,3 +5,7 @@ graphfold_library(kernels kernels graphfold_base hwy::hwy)
 graphfold_library(graph graph graphfold_kernels graphfold_tf_protos)
 graphfold_library(io io graphfold_graph graphfold_api_protos absl::btree Snappy::snappy
   ${ISAL_LIBRARY})
+graphfold_library(analysis analysis graphfold_io)
+graphfold_library(affine affine graphfold_analysis)
+graphfold_library(transforms transforms graphfold_affine)
+graphfold_library(pipeline pipeline graphfold_transforms)

@@ -28,7 +28,7 @@ absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
                                             ProgressLine& progress) const {
   const auto on_progress = [&](const v1::Progress& step) {
     progress.Show(absl::StrCat("Pass ", step.passes_done() + 1, " of ", step.passes_total(), ": ",
-                               step.pass()));
+                               step.pass_name()));
   };
   if (server_.target.empty())
     return graphfold::Optimize(model, options, {.on_progress = on_progress});

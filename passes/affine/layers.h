@@ -22,6 +22,8 @@ struct Layer {
   // The input channels of one group, which are all of them unless the layer is a
   // grouped convolution.
   int64_t InputChannelsPerGroup(const Shape& weights) const;
+  // Whether the layer can take data with this many channels.
+  bool Reads(const Shape& weights, int64_t channels) const;
 
   // The factors for the weights that scale each output channel by `scale`.
   ChannelFactors ScalingOutput(const Shape& weights, absl::Span<const double> scale) const;

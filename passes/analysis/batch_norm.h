@@ -9,6 +9,9 @@
 
 namespace graphfold {
 
+// Past any real layer. A short list of values may claim to be a far longer vector.
+inline constexpr int64_t kMostChannels = int64_t{1} << 22;
+
 // FusedBatchNorm in any version, or BatchNormWithGlobalNormalization.
 bool IsBatchNormOp(Op op);
 
@@ -47,6 +50,9 @@ struct ScaleAndShift {
 
 // scale = gamma / sqrt(variance + epsilon) and shift = beta - mean * scale, in double.
 OrRefusal<ScaleAndShift> ScaleAndShiftOf(const BatchNorm& batch_norm, Constants& constants);
+
+// The same, unless one of them would overflow the type of x.
+OrRefusal<ScaleAndShift> StorableScaleAndShiftOf(const BatchNorm& batch_norm, Constants& constants);
 
 // Whether `node` is the heart of a batch norm spelled as arithmetic: it scales a
 // varying value by a vector that comes from the square root of a constant.

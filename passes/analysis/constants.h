@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -40,16 +41,27 @@ class Constants {
   struct Entry {
     uint32_t revision = 0;
     // Empty if the node is not constant.
-    std::vector<ConstantValue> outputs;
+    std::vector<StoredTensor> outputs;
+    NodeList anchors;
+    // The id and the stored bytes of each Const behind it, sorted.
+    std::vector<std::pair<int, size_t>> sources;
   };
 
   const Entry* Known(const Node& node) const;
-  const Entry& Resolve(const Node& node);
-  std::vector<ConstantValue> Compute(const Node& node);
+  // Null if the value is not constant. Valid until the next call.
+  const Entry* Resolve(Value value);
+  Entry Compute(const Node& node);
+  std::vector<StoredTensor> Evaluated(const Node& node, absl::Span<const StoredTensor> inputs,
+                                      size_t source_bytes) const;
 
   const Resources& resources_;
   absl::flat_hash_map<const Node*, Entry> entries_;
 };
+
+// What `node` waits for, but for free constants.
+NodeList AnchorsOf(const Node& node);
+// Adds to `anchors` those of `more` that it lacks.
+void MergeAnchors(NodeList& anchors, const NodeList& more);
 
 // The Const behind `value` and any Identity nodes, none of them fed; or null.
 const Node* ConstBehindIdentities(Value value);

@@ -11,6 +11,7 @@
 #include "passes/analysis/pass_arguments.h"
 #include "passes/analysis/refusal.h"
 #include "passes/analysis/shapes.h"
+#include "passes/base/errors.h"
 #include "passes/base/resources.h"
 #include "passes/graph/model.h"
 #include "passes/graph/rewriter.h"
@@ -23,6 +24,8 @@ struct Findings {
     Refusal refusal;
     absl::string_view pass;
     bool is_batch_norm = false;
+    // The refusal holds only while the node has this op.
+    Op op;
   };
 
   // The latest refusal for each node.
@@ -31,6 +34,7 @@ struct Findings {
   // Batch norms that are folded, but whose nodes stay in the graph.
   absl::flat_hash_set<const Node*> retired;
   std::vector<std::string> notes;
+  size_t inlined_nodes = 0;
 };
 
 // All that one run of one pass works with. A pass is a function of this. It
@@ -62,7 +66,8 @@ class PassContext {
 
   // Gives `node` a remark, if it is still there when the pipeline ends.
   void Missed(const Node& node, Refusal refusal, bool is_batch_norm = true) {
-    findings_.misses.insert_or_assign(&node, Findings::Miss{refusal, pass_, is_batch_norm});
+    findings_.misses.insert_or_assign(&node,
+                                      Findings::Miss{refusal, pass_, is_batch_norm, node.op()});
   }
   // Counts a batch norm as folded. `node` gets no remark, even if it stays.
   void Folded(const Node& node) {
@@ -71,6 +76,13 @@ class PassContext {
   }
   // A sentence for the report.
   void Note(std::string note) { findings_.notes.push_back(std::move(note)); }
+
+  // Counts nodes that inlining is about to add against the pipeline's limit.
+  absl::Status CountInlined(size_t nodes) {
+    const size_t limit = resources_.limits.max_inlined_nodes;
+    if ((findings_.inlined_nodes += nodes) <= limit) return absl::OkStatus();
+    return PastLimit("inlining the functions would add more than ", limit, " nodes");
+  }
 
  private:
   absl::string_view pass_;

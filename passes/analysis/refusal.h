@@ -34,6 +34,7 @@ enum class Reason {
   kModeChosenAtRunTime,
   kMovingAveragesNotFound,
   kResultUnused,
+  kTooLarge,
 };
 
 // Why a rewrite was not made. The report words the message and the advice.

@@ -5,18 +5,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "passes/analysis/constants.h"
+#include "passes/analysis/shape_rules.h"
 #include "passes/analysis/symbolic_shape.h"
 #include "passes/graph/graph.h"
 
 namespace graphfold {
 
-// What is known of one value.
-struct ShapeFacts {
-  PartialShape shape;
-  // For a short integer scalar or vector, such as the result of Shape: its
-  // elements, each a size, kUnknownSize or a symbol.
-  std::optional<Shape> sizes;
-};
+// The shape that a placeholder of `graph` declares.
+PartialShape PlaceholderShape(const Node& node, const Graph& graph);
 
 // Infers symbolic shapes on demand, from Placeholders and Consts. It never reads
 // `_output_shapes`. Answers are kept, so one instance serves while each node
@@ -28,9 +24,12 @@ class Shapes {
   ShapeFacts FactsOf(Value value);
   PartialShape Of(Value value) { return FactsOf(value).shape; }
   std::optional<int> RankOf(Value value);
+  Operands OperandsOf(const Node& node);
 
  private:
   std::vector<ShapeFacts> Infer(const Node& node);
+  // For a value whose node has been visited.
+  ShapeFacts Inferred(Value value);
 
   const Graph& graph_;
   Constants& constants_;

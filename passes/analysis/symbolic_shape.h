@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "passes/graph/attr.h"
 
@@ -23,5 +24,17 @@ PartialShape BroadcastSymbolically(const PartialShape& a, const PartialShape& b)
 
 // What is known of that shape in any run in which the broadcast does work.
 PartialShape BroadcastAssumingValid(const PartialShape& a, const PartialShape& b);
+
+// Every dimension is a size.
+bool IsFullyKnown(const PartialShape& shape);
+
+// Arithmetic on dimensions. The result is unknown unless it is certain, and below 2^56.
+int64_t AddSizes(int64_t a, int64_t b);
+int64_t MultiplySizes(int64_t a, int64_t b);
+// Rounds up.
+int64_t DivideSize(int64_t size, int64_t divisor);
+
+// `axis`, which may count from the end, as an index below `rank`; nothing if it is none.
+std::optional<int> AxisIndex(int64_t axis, int64_t rank);
 
 }  // namespace graphfold

@@ -129,6 +129,11 @@ FloatFormat FormatOf(DType dtype) {
   }
 }
 
+bool FitIn(DType dtype, absl::Span<const double> values) {
+  const double limit = LargestFinite(FormatOf(dtype));
+  return std::ranges::all_of(values, [limit](double value) { return std::fabs(value) <= limit; });
+}
+
 StoredTensor::StoredTensor(const Tensor& tensor)
     : dtype_(tensor.dtype()), shape_(tensor.shape()), content_(tensor.bytes()) {}
 
@@ -205,7 +210,7 @@ absl::StatusOr<StoredTensor> StoredTensor::Scaled(ChannelFactors scaling,
       scaling_->factors.size() == scaling.factors.size()) {
     std::vector<double> products = scaling.factors;
     for (size_t i = 0; i < products.size(); ++i) products[i] *= scaling_->factors[i];
-    if (std::ranges::all_of(products, [](double factor) { return std::isfinite(factor); })) {
+    if (FitIn(DType::kDouble, products)) {
       scaling.factors = std::move(products);
       scaled.content_ = content_;
     }
@@ -217,6 +222,10 @@ absl::StatusOr<StoredTensor> StoredTensor::Scaled(ChannelFactors scaling,
   }
   scaled.scaling_ = std::make_shared<const ChannelFactors>(std::move(scaling));
   return scaled;
+}
+
+std::pair<Tensor, const ChannelFactors&> StoredTensor::Unscaled() const {
+  return {*Tensor::View(dtype_, shape_, *content_), *scaling_};
 }
 
 StoredTensor StoredTensor::WithRoot(bool has_root) const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,9 @@ namespace graphfold {
 
 // `dtype` must be floating.
 FloatFormat FormatOf(DType dtype);
+
+// Whether each of `values` is finite in `dtype`, which must be floating.
+bool FitIn(DType dtype, absl::Span<const double> values);
 
 // One factor for each channel of a tensor seen as [outer, channels, inner].
 struct ChannelFactors {
@@ -50,6 +54,8 @@ class StoredTensor {
   // This tensor times `scaling`, which must fit its shape; the type must be
   // floating. Nothing is computed yet, and scalings along one axis round once.
   absl::StatusOr<StoredTensor> Scaled(ChannelFactors scaling, const MemoryBudget& budget) const;
+  // For a result of Scaled(): the array, and the factors that it is yet to be multiplied by.
+  std::pair<Tensor, const ChannelFactors&> Unscaled() const;
 
   // Whether the values came from the square root of a constant. This is how a
   // batch norm is still known for one once its constants are folded.

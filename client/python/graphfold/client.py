@@ -207,7 +207,7 @@ class Client:
                 if response.HasField("progress") and on_progress is not None:
                     step = response.progress
                     on_progress(
-                        Progress(getattr(step, "pass"), step.passes_done, step.passes_total)
+                        Progress(step.pass_name, step.passes_done, step.passes_total)
                     )
             raise ProtocolError("the server ended the call without a result")
         finally:

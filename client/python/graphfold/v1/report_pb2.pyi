@@ -21,6 +21,7 @@ REASON_UNSPECIFIED: Reason
 RESULT_UNUSED: Reason
 SHAPE_UNKNOWN: Reason
 STATISTICS_IN_USE: Reason
+TOO_LARGE: Reason
 TRAINING_MODE: Reason
 VALUE_FED: Reason
 VALUE_REQUESTED: Reason
@@ -95,7 +96,7 @@ class PassReport(_message.Message):
     def __init__(self, name: _Optional[str] = ..., seconds: _Optional[float] = ..., rewrites: _Optional[int] = ..., before: _Optional[_Union[GraphSize, _Mapping]] = ..., after: _Optional[_Union[GraphSize, _Mapping]] = ..., changes_values: bool = ..., diff: _Optional[_Iterable[_Union[Rewrite, _Mapping]]] = ..., ignored_error: _Optional[str] = ...) -> None: ...
 
 class Remark(_message.Message):
-    __slots__ = ["advice", "blocker", "blocker_op", "function", "is_batch_norm", "message", "node", "op", "reason"]
+    __slots__ = ["advice", "blocker", "blocker_op", "function", "is_batch_norm", "message", "node", "op", "pass_name", "reason"]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
     BLOCKER_FIELD_NUMBER: _ClassVar[int]
     BLOCKER_OP_FIELD_NUMBER: _ClassVar[int]
@@ -104,7 +105,7 @@ class Remark(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     OP_FIELD_NUMBER: _ClassVar[int]
-    PASS_FIELD_NUMBER: _ClassVar[int]
+    PASS_NAME_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     advice: str
     blocker: str
@@ -114,8 +115,9 @@ class Remark(_message.Message):
     message: str
     node: str
     op: str
+    pass_name: str
     reason: Reason
-    def __init__(self, reason: _Optional[_Union[Reason, str]] = ..., node: _Optional[str] = ..., op: _Optional[str] = ..., blocker: _Optional[str] = ..., blocker_op: _Optional[str] = ..., message: _Optional[str] = ..., advice: _Optional[str] = ..., is_batch_norm: bool = ..., function: _Optional[str] = ..., **kwargs) -> None: ...
+    def __init__(self, reason: _Optional[_Union[Reason, str]] = ..., node: _Optional[str] = ..., op: _Optional[str] = ..., blocker: _Optional[str] = ..., blocker_op: _Optional[str] = ..., message: _Optional[str] = ..., advice: _Optional[str] = ..., pass_name: _Optional[str] = ..., is_batch_norm: bool = ..., function: _Optional[str] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ["after", "batch_norms_folded", "batch_norms_left", "before", "graphfold_version", "inputs", "notes", "outputs", "passes", "remarks", "seconds", "simd_target"]

@@ -103,10 +103,11 @@ class PipelineInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., summary: _Optional[str] = ..., passes: _Optional[str] = ...) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ["passes_done", "passes_total"]
+    __slots__ = ["pass_name", "passes_done", "passes_total"]
     PASSES_DONE_FIELD_NUMBER: _ClassVar[int]
     PASSES_TOTAL_FIELD_NUMBER: _ClassVar[int]
-    PASS_FIELD_NUMBER: _ClassVar[int]
+    PASS_NAME_FIELD_NUMBER: _ClassVar[int]
+    pass_name: str
     passes_done: int
     passes_total: int
-    def __init__(self, passes_done: _Optional[int] = ..., passes_total: _Optional[int] = ..., **kwargs) -> None: ...
+    def __init__(self, pass_name: _Optional[str] = ..., passes_done: _Optional[int] = ..., passes_total: _Optional[int] = ...) -> None: ...

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "passes/graph/tensor.h"
+
+namespace graphfold {
+
+// y = scale * x + shift, with one pair for each index of one axis of x, or one
+// pair for all of x.
+struct Affine {
+  int64_t size() const { return std::ssize(scale); }
+  bool uniform() const { return scale.size() == 1; }
+  bool scales() const;
+  bool shifts() const;
+  bool finite() const;
+
+  // This and then `next`; nothing if the two run along different axes.
+  std::optional<Affine> Then(const Affine& next) const;
+  // The same with `channels` pairs; size() must be 1 or that.
+  Affine Spread(int64_t channels) const;
+  // `values`, one per pair, as a constant that broadcasts as this does.
+  Tensor AsTensor(DType dtype, const std::vector<double>& values) const;
+
+  // Of one length.
+  std::vector<double> scale = {1};
+  std::vector<double> shift = {0};
+  // Counts from the end. It means nothing if there is one pair.
+  int axis = -1;
+  // Of the constants that it came from. An x of lower rank would be broadcast up to it.
+  int rank = 0;
+};
+
+// Whether x * scale + shift could lose most digits of `dtype`, where the
+// original subtracted a mean first and so kept them.
+bool RisksCancellation(const Affine& affine, DType dtype);
+
+}  // namespace graphfold

@@ -1,0 +1,160 @@
+#include "passes/affine/steps.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/analysis/batch_norm.h"
+#include "passes/analysis/shape_rules.h"
+
+namespace graphfold {
+namespace {
+
+// Longer chains fold piece by piece. This bounds the search for a piece that can.
+constexpr size_t kLongestChain = 32;
+
+OrRefusal<Step> BatchNormStep(const Node& node, Constants& constants) {
+  const OrRefusal<BatchNorm> view = InferenceBatchNorm(node);
+  if (!view.ok()) return view.refusal();
+  OrRefusal<ScaleAndShift> terms = ScaleAndShiftOf(*view, constants);
+  if (!terms.ok()) return terms.refusal();
+  return Step{.node = &node,
+              .affine = {std::move(terms->scale), std::move(terms->shift),
+                         view->channel_axis - view->rank, view->rank},
+              .input_dtype = view->dtype,
+              .dtype = view->dtype,
+              .anchors = std::move(terms->anchors),
+              .is_batch_norm = true};
+}
+
+// The axis, from the end, along which a constant of this shape varies; nothing if several.
+std::optional<int> VaryingAxis(const Shape& shape) {
+  const auto varies = [](int64_t size) { return size != 1; };
+  const auto axis = std::ranges::find_if(shape, varies);
+  if (axis == shape.end()) return -1;
+  if (*axis < 1 || *axis > kMostChannels || std::any_of(axis + 1, shape.end(), varies))
+    return std::nullopt;
+  return axis - shape.end();
+}
+
+void SetTerms(Op op, int data_slot, std::vector<double> values, Affine& affine) {
+  affine = affine.Spread(std::ssize(values));
+  const bool divides = op == Op::kRealDiv || op == Op::kDiv;
+  if (divides) std::ranges::transform(values, values.begin(), [](double c) { return 1 / c; });
+  if (op == Op::kSub && data_slot == 0)
+    std::ranges::transform(values, values.begin(), std::negate());
+  if (op == Op::kSub && data_slot == 1) std::ranges::fill(affine.scale, -1);
+  (divides || op == Op::kMul ? affine.scale : affine.shift) = std::move(values);
+}
+
+std::optional<OrRefusal<Step>> ArithmeticStep(Step step, bool either_side, PassContext& context) {
+  const Node& node = *step.node;
+  Constants& constants = context.constants();
+  std::optional<ConstantValue> constant = constants.Find(node.input(1));
+  if (!constant && either_side) {
+    constant = constants.Find(node.input(0));
+    step.data_slot = 1;
+  }
+  if (!constant || constant->stored.dtype() != step.dtype || constants.IsConstant(step.input())) {
+    return std::nullopt;
+  }
+  const Shape& shape = constant->stored.shape();
+  const std::optional<int> axis = VaryingAxis(shape);
+  if (!axis) return Refusal{Reason::kNotPerChannel, step.input().node};
+  const std::optional<Tensor> tensor = constants.Load(*constant);
+  if (!tensor) return Refusal{Reason::kTooLarge, &node};
+  step.affine.axis = *axis;
+  step.affine.rank = tensor->rank();
+  if (HasChannelsFirst(node)) {
+    const std::optional<int> rank = context.shapes().RankOf(step.input());
+    if (!rank) return Refusal{Reason::kShapeUnknown, step.input().node};
+    // Versions of TensorFlow disagree on the channel axis of a BiasAdd of rank 3.
+    if (*rank != 2 && *rank != 4 && *rank != 5) return std::nullopt;
+    step.affine.axis = 1 - *rank;
+    step.affine.rank = *rank;
+  }
+  SetTerms(node.op(), step.data_slot, *tensor->Doubles(), step.affine);
+  if (!step.affine.finite()) return Refusal{Reason::kNotFinite, &node};
+  step.anchors = std::move(constant->anchors);
+  step.is_batch_norm = constant->stored.has_root() && ScalesByInverseRoot(node, constants);
+  return step;
+}
+
+bool Holds(DType wide, DType narrow) { return wide == narrow || SizeOf(wide) > SizeOf(narrow); }
+
+}  // namespace
+
+std::optional<OrRefusal<Step>> StepOf(const Node& node, const FoldRules& rules,
+                                      PassContext& context) {
+  using enum Op;
+  if (!rules.steps.Has(node.op())) return std::nullopt;
+  if (IsBatchNormOp(node.op())) return BatchNormStep(node, context.constants());
+  constexpr Op kEitherSide[] = {kMul, kAdd, kAddV2, kSub};
+  constexpr Op kOthers[] = {kRealDiv, kDiv, kBiasAdd, kBiasAddV1, kNeg, kIdentity, kCast};
+  const bool either_side = std::ranges::count(kEitherSide, node.op()) > 0;
+  if (!either_side && std::ranges::count(kOthers, node.op()) == 0) return std::nullopt;
+  Step step{.node = &node, .dtype = node.output_type()};
+  step.input_dtype =
+      node.op() == kCast ? node.TypeAttr("SrcT").value_or(DType::kInvalid) : step.dtype;
+  if (!IsFloating(step.dtype) || !IsFloating(step.input_dtype)) return std::nullopt;
+  if (node.fed()) return Refusal{Reason::kValueFed, &node};
+  if (node.input_count() == 2) return ArithmeticStep(std::move(step), either_side, context);
+  if (context.constants().IsConstant(step.input())) return std::nullopt;
+  if (node.op() == kNeg) step.affine.scale = {-1};
+  return step;
+}
+
+std::vector<Link> ValueReaders(const Node& node) {
+  std::vector<Link> readers;
+  for (const Link& use : node.uses()) {
+    if (!MeasuresShape(use.node->op())) readers.push_back(use);
+  }
+  return readers;
+}
+
+std::optional<Refusal> ChangeRefusal(const Node& node, const Node& reader) {
+  if (node.fed()) return Refusal{Reason::kValueFed, &node};
+  if (node.requested()) return Refusal{Reason::kValueRequested, &node};
+  bool seen = false;
+  for (const Link& use : node.uses()) {
+    if (MeasuresShape(use.node->op())) continue;
+    if (use.node != &reader || std::exchange(seen, true))
+      return Refusal{Reason::kValueShared, use.node};
+  }
+  return std::nullopt;
+}
+
+Chain ChainFrom(Step first, const FoldRules& rules, PassContext& context) {
+  const DType base = first.input_dtype;
+  Chain chain;
+  // Only the axis matters here, so the first step that has one stands for all.
+  std::optional<std::pair<int, int64_t>> axis;
+  for (std::optional<OrRefusal<Step>> next = std::move(first); next && next->ok();) {
+    const Affine& affine = (*next)->affine;
+    if (!Holds((*next)->dtype, base) || chain.size() == kLongestChain) break;
+    if (!chain.empty() && (*next)->input() != chain.back().node->output()) break;
+    if (!affine.uniform()) {
+      if (axis && *axis != std::pair(affine.axis, affine.size())) break;
+      axis = {affine.axis, affine.size()};
+    }
+    const Step& step = chain.emplace_back(std::move(**next));
+    const std::vector<Link> readers = ValueReaders(*step.node);
+    // Even a reader of its shape would notice if a value changed its type.
+    if (readers.size() != 1 || step.node->pinned() ||
+        (step.dtype != base && step.node->uses().size() > 1))
+      break;
+    next = StepOf(*readers[0].node, rules, context);
+  }
+  while (!chain.empty() &&
+         (chain.back().dtype != base || chain.back().node->op() == Op::kIdentity)) {
+    chain.pop_back();
+  }
+  return chain;
+}
+
+Affine Composed(absl::Span<const Step> steps) {
+  Affine affine = steps.front().affine;
+  for (const Step& step : steps.subspan(1)) affine = *affine.Then(step.affine);
+  return affine;
+}
+
+}  // namespace graphfold

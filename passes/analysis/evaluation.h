@@ -1,0 +1,117 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "passes/analysis/shape_rules.h"
+#include "passes/base/resources.h"
+#include "passes/graph/tensor.h"
+
+// What the evaluators of single ops share; evaluate.h is the way in.
+namespace graphfold {
+
+// The distance in elements between neighbours on each axis.
+Shape StridesOf(const Shape& shape);
+
+// Goes through the positions of `shape` in row-major order, and keeps the offset
+// of each in some other layout. After the last it begins again.
+class Cursor {
+ public:
+  Cursor(Shape shape, Shape strides, int64_t start = 0)
+      : shape_(std::move(shape)),
+        strides_(std::move(strides)),
+        index_(shape_.size(), 0),
+        offset_(start) {}
+  // Over a tensor of shape `from` that is broadcast to `to`, as it must be able to.
+  static Cursor Broadcasting(const Shape& from, const Shape& to);
+
+  // The offset of the current position; moves on to the next.
+  int64_t Next() {
+    const int64_t current = offset_;
+    for (size_t axis = shape_.size(); axis-- > 0;) {
+      offset_ += strides_[axis];
+      if (++index_[axis] < shape_[axis]) break;
+      offset_ -= strides_[axis] * std::exchange(index_[axis], 0);
+    }
+    return current;
+  }
+
+ private:
+  Shape shape_;
+  Shape strides_;
+  Shape index_;
+  int64_t offset_;
+};
+
+// One op on its inputs.
+struct Evaluation {
+  using Outputs = std::vector<Tensor>;
+
+  const Node& node() const { return operands.node; }
+
+  // A tensor whose bytes `fill(out, count)` writes, in order and `count` elements
+  // at a time. Empty if that returns false, or past a limit.
+  template <typename Fill>
+  Outputs Make(const Shape& shape, Fill fill) const {
+    const DType dtype = node().output_type();
+    const std::optional<int64_t> count = ElementCount(shape);
+    if (!count || *count * SizeOf(dtype) > most_bytes) return {};
+    absl::StatusOr<Buffer> buffer = resources.budget.Allocate(*count * SizeOf(dtype));
+    if (!buffer.ok()) return {};
+    for (int64_t done = 0; done < *count; done += kElementsPerStep) {
+      if (!resources.cancellation.Check().ok() ||
+          !fill(buffer->data() + done * SizeOf(dtype), std::min(kElementsPerStep, *count - done))) {
+        return {};
+      }
+    }
+    absl::StatusOr<Tensor> tensor = Tensor::View(dtype, shape, std::move(*buffer).Freeze());
+    return tensor.ok() ? Outputs{*std::move(tensor)} : Outputs();
+  }
+
+  // A tensor of the numbers that `next()` gives, as optional doubles or integers,
+  // rounded or wrapped to the type of the output.
+  template <typename Next>
+  Outputs Compute(const Shape& shape, Next next) const {
+    using Number = typename std::invoke_result_t<Next>::value_type;
+    const DType dtype = node().output_type();
+    if (!(std::is_same_v<Number, double> ? IsFloating(dtype) : HoldsInts(dtype))) return {};
+    std::vector<Number> numbers;
+    return Make(shape, [&](char* out, int64_t count) {
+      numbers.resize(count);
+      for (Number& number : numbers) {
+        const std::optional<Number> value = next();
+        if (!value) return false;
+        number = *value;
+      }
+      Encode(dtype, numbers, out);
+      return true;
+    });
+  }
+
+  // Whether int64 holds every value of the type.
+  static bool HoldsInts(DType dtype) {
+    return dtype == DType::kBool || (IsInteger(dtype) && dtype != DType::kUint64);
+  }
+  static void Encode(DType dtype, const std::vector<double>& numbers, char* out);
+  static void Encode(DType dtype, const Ints& numbers, char* out);
+
+  static constexpr int64_t kElementsPerStep = 4096;
+
+  Operands operands;
+  absl::Span<const Tensor> inputs;
+  // Of each output, by the op's shape rule. Those of Range are unknown.
+  std::vector<Shape> shapes;
+  size_t most_bytes;
+  const Resources& resources;
+};
+
+using Evaluator = Evaluation::Outputs (*)(const Evaluation&);
+
+// Null for an op of the other kind, or of neither.
+Evaluator MathEvaluatorOf(Op op);
+Evaluator LayoutEvaluatorOf(Op op);
+
+}  // namespace graphfold

@@ -1,0 +1,40 @@
+#include "passes/analysis/guards.h"
+
+#include <algorithm>
+
+namespace graphfold {
+
+int GuardsOf(const OpDef& def) {
+  using enum Op;
+  if (IsControlFlow(def.op)) return kControlFlow;
+  // clang-format off
+  switch (def.op) {
+    case kVariable: case kVariableV2: case kVarHandleOp: case kReadVariableOp: case kResourceGather:
+    case kRefIdentity: case kRandomUniform: case kRandomStandardNormal: case kTruncatedNormal:
+      return kReadsState;
+    case kCheckNumerics: case kAbort:
+      return kWritesState;
+    default:
+      break;
+  }
+  // clang-format on
+  const auto names_function = [](const AttrDef& attr) {
+    return attr.type == "func" || attr.type == "list(func)";
+  };
+  // What a function does is not looked into.
+  return def.stateful || std::ranges::any_of(def.inputs, &ArgDef::is_ref) ||
+                 std::ranges::any_of(def.attrs, names_function)
+             ? kWritesState
+             : 0;
+}
+
+Guards::Guards(const Graph& graph) : guards_(graph.id_limit()) {
+  for (const Node* node : graph.ProducersFirst()) {
+    int guards = GuardsOf(node->def());
+    for (const Input& input : node->inputs()) guards |= guards_[input.node->id()];
+    for (const Link& control : node->controls()) guards |= guards_[control.node->id()];
+    guards_[node->id()] = guards;
+  }
+}
+
+}  // namespace graphfold

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "passes/analysis/pass_context.h"
+
+namespace graphfold {
+
+// Drops the nodes that no input or output needs, with a note if one of them
+// initialized a table that stays.
+void DropUnneededNodes(PassContext& context);
+
+// Drops the functions that nothing in the model calls or names.
+void DropUnneededFunctions(PassContext& context);
+
+}  // namespace graphfold

@@ -1,0 +1,119 @@
+#include "passes/pipeline/endpoints.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "passes/analysis/batch_norm.h"
+#include "passes/analysis/shapes.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/graph/rewriter.h"
+#include "passes/io/tensor_name.h"
+#include "passes/pipeline/literal.h"
+
+namespace graphfold {
+namespace {
+
+// Past any real op. A node may claim millions of outputs.
+constexpr int kMostSinkOutputs = 4096;
+
+// Resolves the names in `given` or, if there are none, those in `spelled`, which
+// then gets their clean spellings.
+absl::StatusOr<std::vector<Value>> Resolve(
+    const google::protobuf::RepeatedPtrField<std::string>& given, absl::string_view role,
+    const Graph& graph, std::vector<std::string>& spelled) {
+  std::vector<std::string> names(given.begin(), given.end());
+  std::erase_if(names,
+                [](const std::string& name) { return absl::StripAsciiWhitespace(name).empty(); });
+  if (names.empty()) names = spelled;
+  spelled.clear();
+  std::vector<Value> values;
+  absl::flat_hash_set<std::string> seen;
+  for (const std::string& name : names) {
+    GF_ASSIGN_OR_RETURN(const Value value, FindValue(graph, name, role));
+    if (!seen.insert(Spell(value)).second) continue;
+    values.push_back(value);
+    spelled.push_back(Spell(value));
+  }
+  return values;
+}
+
+absl::Status SetPlaceholder(const std::string& name, const std::string& text, Rewriter& rewriter,
+                            std::vector<std::string>& notes) {
+  GF_ASSIGN_OR_RETURN(const Value value, FindValue(rewriter.graph(), name, "placeholder"));
+  const Node& node = *value.node;
+  const std::string context = "cannot set " + Quoted(node.name());
+  if (!IsPlaceholder(node.op()))
+    return InvalidArgument(context, ": it is a ", Quoted(node.op_name()), ", not a placeholder");
+  if (node.fed()) return InvalidArgument(context, ": it is also an input");
+  const absl::StatusOr<Tensor> tensor =
+      ParseLiteral(text, node.output_type(), PlaceholderShape(node, rewriter.graph()));
+  if (!tensor.ok()) return WithContext(tensor.status(), context);
+  rewriter.Begin("set_placeholder", node);
+  // A default may be what places it in a branch or a loop.
+  const NodeList anchors =
+      node.input_count() == 0 ? NodeList() : NodesOf(node.input(0).node->controls());
+  rewriter.Redefine(node, Constant(*tensor));
+  rewriter.AddControls(node, anchors);
+  rewriter.EraseOrphans();
+  notes.push_back(absl::StrCat("The placeholder ", Quoted(node.name()), " was set to ",
+                               Quoted(absl::StripAsciiWhitespace(text)), "."));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<Value> Sinks(const Graph& graph) {
+  std::vector<Value> sinks;
+  for (const Node* node : graph.Nodes()) {
+    if (!node->uses().empty() || !node->control_users().empty()) continue;
+    // Nobody means the statistics that a batch norm gives besides its result.
+    const int count = IsBatchNormOp(node->op()) ? 1 : node->output_count().value_or(1);
+    for (int port = 0; port < std::clamp(count, 1, kMostSinkOutputs); ++port)
+      sinks.push_back(node->output(port));
+  }
+  return sinks;
+}
+
+absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
+                           std::vector<std::string>& notes) {
+  Graph& graph = model.graph;
+  GF_ASSIGN_OR_RETURN(const std::vector<Value> inputs,
+                      Resolve(options.inputs(), "input", graph, model.inputs));
+  GF_ASSIGN_OR_RETURN(std::vector<Value> outputs,
+                      Resolve(options.outputs(), "output", graph, model.outputs));
+  model.inputs_given |= !inputs.empty();
+  if (outputs.empty()) {
+    outputs = Sinks(graph);
+    if (outputs.empty())
+      return InvalidArgument("the graph has no sinks, so the outputs must be given");
+    for (const Value output : outputs) model.outputs.push_back(Spell(output));
+    notes.emplace_back("No outputs were given, so the graph's sinks were taken as the outputs.");
+  }
+  for (const Value input : inputs) graph.MarkFed(*input.node);
+  for (const Value output : outputs) graph.MarkRequested(output);
+
+  Rewriter rewriter(graph, /*keep_diffs=*/false);
+  // A protobuf map has no order.
+  for (const auto& [name, text] :
+       std::map<std::string, std::string>(options.constants().begin(), options.constants().end())) {
+    GF_RETURN_IF_ERROR(SetPlaceholder(name, text, rewriter, notes));
+  }
+  rewriter.Finish();
+
+  if (model.inputs_given) return absl::OkStatus();
+  const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
+  for (const Node* node : graph.Nodes()) {
+    if (!needed[node->id()] || !IsPlaceholder(node->op()) ||
+        node->op() == Op::kPlaceholderWithDefault)
+      continue;
+    graph.MarkFed(*node);
+    model.inputs.emplace_back(node->name());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphfold

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "passes/analysis/pass_arguments.h"
+#include "passes/pipeline/optimize.h"
+#include "passes/pipeline/registry.h"
+
+namespace graphfold {
+
+// One pass of a pipeline, with its arguments checked and its defaults filled in.
+struct PassCall {
+  const PassDef* pass = nullptr;
+  PassArguments arguments;
+  bool ignore_errors = false;
+};
+
+// Reads the Graph Transform Tool's grammar, with `#` comments, and expands named
+// pipelines. An error gives its line and column.
+absl::StatusOr<std::vector<PassCall>> ParsePipeline(absl::string_view text,
+                                                    const Environment& environment);
+
+}  // namespace graphfold

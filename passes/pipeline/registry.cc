@@ -1,0 +1,70 @@
+#include "passes/pipeline/registry.h"
+
+#include <algorithm>
+
+#include "passes/transforms/passes.h"
+
+namespace graphfold {
+
+absl::Span<const PassDef> Passes() {
+  using enum ParameterDef::Type;
+  static const auto* const kPasses = new std::vector<PassDef>{
+      {"fold_affine", FoldAffine,
+       "Folds batch norms and constant arithmetic into the layers before or after them."},
+      {"fold_constants",
+       FoldConstants,
+       "Replaces what follows from constants and known sizes with its value.",
+       {{"clear_output_shapes", kBool, "true"}}},
+      {"fold_branches", FoldBranches,
+       "Removes the dead side of a Switch, If, Case or Select on a constant."},
+      {"inline_functions", InlineFunctions, "Replaces calls with the bodies of their functions."},
+      {"use_placeholder_defaults", UsePlaceholderDefaults,
+       "Takes a PlaceholderWithDefault that is no input as its default."},
+      {"remove_training_leftovers", RemoveTrainingLeftovers,
+       "Repairs a graph that was frozen with its updates of statistics."},
+      {"remove_identities", RemoveIdentities,
+       "Removes Identity nodes and control edges that do nothing."},
+      {"remove_unused_nodes", RemoveUnusedNodes,
+       "Removes the nodes and functions that no output needs."},
+      {"fold_old_batch_norms", FoldOldBatchNorms,
+       "Folds a fused or legacy batch norm into the convolution before it."},
+      {"fold_batch_norms", FoldBatchNorms,
+       "Folds a constant Mul into the convolution or MatMul before it."},
+      {"push_mul_into_conv", PushMulIntoConv,
+       "Moves a constant Mul into a new filter for the convolution before it."},
+      {"expand_batch_norms", ExpandBatchNorms, "Spells a fused batch norm out as arithmetic."},
+      {"lower_batch_norms", LowerBatchNorms,
+       "Turns a fused or legacy batch norm into one Mul and one Add."},
+      {"inline_partitionedcall", InlineFunctions,
+       "The Graph Transform Tool's name for inline_functions."},
+  };
+  return *kPasses;
+}
+
+absl::Span<const PipelineDef> BuiltInPipelines() {
+  static constexpr PipelineDef kPipelines[] = {
+      {"inference", "Everything that makes a model for serving smaller and keeps its values.",
+       "use_placeholder_defaults remove_unused_nodes inline_functions fold_branches "
+       "remove_training_leftovers remove_identities fold_constants(clear_output_shapes=false) "
+       "fold_affine remove_unused_nodes"},
+  };
+  return kPipelines;
+}
+
+bool IsUnsupportedTransform(absl::string_view name) {
+  static constexpr absl::string_view kNames[] = {"backport_concatv2",
+                                                 "backport_tensor_array_v3",
+                                                 "freeze_requantization_ranges",
+                                                 "fuse_pad_and_conv",
+                                                 "fuse_remote_graph",
+                                                 "fuse_resize_and_conv",
+                                                 "fuse_resize_pad_and_conv",
+                                                 "insert_logging",
+                                                 "place_remote_graph_arguments",
+                                                 "quantize_nodes",
+                                                 "rewrite_quantized_stripped_model_for_hexagon",
+                                                 "sparsify_gather"};
+  return std::ranges::count(kNames, name) > 0;
+}
+
+}  // namespace graphfold

@@ -1,0 +1,69 @@
+#include "passes/pipeline/report.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "passes/io/tensor_name.h"
+
+namespace graphfold {
+namespace {
+
+void Describe(const Journal::NodeState& state, v1::NodeState& proto) {
+  proto.set_name(state.name.data(), state.name.size());
+  proto.set_op(state.op.data(), state.op.size());
+  for (const TensorName input : state.inputs) proto.add_inputs(Spell(input));
+}
+
+}  // namespace
+
+v1::GraphSize SizeOf(const Graph& graph) {
+  v1::GraphSize size;
+  size.set_nodes(graph.size());
+  size.set_weight_bytes(graph.weight_bytes());
+  return size;
+}
+
+v1::GraphSummary Summarize(const Graph& graph, size_t model_bytes) {
+  absl::flat_hash_map<const OpDef*, size_t> counts;
+  for (const Node* node : graph.Nodes()) ++counts[&node->def()];
+  std::vector<std::pair<std::string, size_t>> sorted;
+  for (const auto& [def, count] : counts) sorted.emplace_back(def->name, count);
+  std::ranges::sort(sorted);
+
+  v1::GraphSummary summary;
+  *summary.mutable_size() = SizeOf(graph);
+  summary.set_model_bytes(model_bytes);
+  for (const auto& [op, count] : sorted) {
+    v1::GraphSummary::OpCount& entry = *summary.add_op_counts();
+    entry.set_op(op);
+    entry.set_count(count);
+  }
+  return summary;
+}
+
+void ReportRewrites(const Journal& journal, v1::PassReport& report) {
+  report.set_rewrites(journal.count());
+  for (const Journal::Rewrite& rewrite : journal.rewrites()) {
+    v1::Rewrite& proto = *report.add_diff();
+    proto.set_rule(std::string(rewrite.rule));
+    proto.set_node(std::string(rewrite.subject));
+    for (const Journal::Change& change : rewrite.changes) {
+      if (change.before && change.after) {
+        v1::NodeChange& changed = *proto.add_changed();
+        Describe(*change.before, *changed.mutable_before());
+        Describe(*change.after, *changed.mutable_after());
+        for (const absl::string_view name : change.attributes)
+          changed.add_attributes(std::string(name));
+      } else if (change.before) {
+        Describe(*change.before, *proto.add_removed());
+      } else if (change.after) {
+        Describe(*change.after, *proto.add_added());
+      }
+    }
+  }
+}
+
+}  // namespace graphfold
