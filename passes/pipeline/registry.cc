@@ -5,9 +5,18 @@
 #include "passes/transforms/passes.h"
 
 namespace graphfold {
+namespace {
+
+using enum ParameterDef::Type;
+
+constexpr bool kChangesValues = true;
+
+ParameterDef Required(absl::string_view name) { return {.name = name, .required = true}; }
+ParameterDef Repeated(absl::string_view name) { return {.name = name, .repeated = true}; }
+
+}  // namespace
 
 absl::Span<const PassDef> Passes() {
-  using enum ParameterDef::Type;
   static const auto* const kPasses = new std::vector<PassDef>{
       {"fold_affine", FoldAffine,
        "Folds batch norms and constant arithmetic into the layers before or after them."},
@@ -37,6 +46,67 @@ absl::Span<const PassDef> Passes() {
        "Turns a fused or legacy batch norm into one Mul and one Add."},
       {"inline_partitionedcall", InlineFunctions,
        "The Graph Transform Tool's name for inline_functions."},
+      {"strip_unused_nodes",
+       StripUnusedNodes,
+       "Makes the inputs placeholders, and removes the nodes that no output needs.",
+       {{"type"},
+        {"shape"},
+        Repeated("name"),
+        Repeated("type_for_name"),
+        Repeated("shape_for_name")}},
+      {"remove_nodes",
+       RemoveNodes,
+       "Replaces each node of these ops with its first input.",
+       {{.name = "op", .required = true, .repeated = true}, {"max_inputs", kInt, "1"}},
+       kChangesValues},
+      {"merge_duplicate_nodes", MergeDuplicateNodes,
+       "Unifies nodes of the same op, attributes, device and inputs."},
+      {"sort_by_execution_order", SortByExecutionOrder, "Lists every node after its inputs."},
+      {"flatten_atrous_conv", FlattenAtrousConv,
+       "Turns an atrous convolution into a plain one, with zeros in its filter."},
+      {"quantize_weights",
+       QuantizeWeights,
+       "Stores large float constants as 8 bits, behind a Dequantize.",
+       {{"minimum_size", kInt, "1024"}},
+       kChangesValues},
+      {"round_weights",
+       RoundWeights,
+       "Snaps float constants to evenly spaced levels, so that the file compresses.",
+       {{"num_steps", kInt, "256"}},
+       kChangesValues},
+      {"add_default_attributes", AddDefaultAttributes,
+       "Writes out the attributes that were left at their defaults."},
+      {"remove_attribute",
+       RemoveAttribute,
+       "Deletes an attribute from every node, or from those of one op.",
+       {Required("attribute_name"), {"op_name", kString, "*"}},
+       kChangesValues},
+      {"rename_attribute",
+       RenameAttribute,
+       "Renames an attribute on every node, or on those of one op.",
+       {Required("old_attribute_name"), Required("new_attribute_name"), {"op_name", kString, "*"}},
+       kChangesValues},
+      {"rename_op",
+       RenameOp,
+       "Changes one op to another.",
+       {Required("old_op_name"), Required("new_op_name")},
+       kChangesValues},
+      {"rename_node",
+       RenameNode,
+       "Renames a node and the references to it.",
+       {Required("old_node_name"), Required("new_node_name")}},
+      {"obfuscate_names", ObfuscateNames,
+       "Gives short names to all nodes but the inputs and outputs."},
+      {"remove_device", RemoveDevice, "Clears the device of every node."},
+      {"set_device",
+       SetDevice,
+       "Sets the device of every node, or of those that have none.",
+       {Required("device"), {"if_default", kBool, "false"}}},
+      {"remove_control_dependencies",
+       RemoveControlDependencies,
+       "Deletes the control edges, but for those that place a node in a branch or loop.",
+       {},
+       kChangesValues},
   };
   return *kPasses;
 }
