@@ -46,7 +46,7 @@ TEST_F(ClientTest, GivesTheLocalBytesAndErrors) {
   const auto server = Start();
   const Client client = Client::Create({.target = server->address()}).value();
   std::vector<std::string> passes;
-  const auto note = [&](const v1::Progress& step) { passes.push_back(step.pass()); };
+  const auto note = [&](const v1::Progress& step) { passes.push_back(step.pass_name()); };
   size_t up = 0;
   size_t down = 0;
   const Client::Observers observers = {[&](size_t done, size_t) { up = done; }, note,
