@@ -7,5 +7,6 @@ graphfold_library(io io graphfold_graph graphfold_api_protos absl::btree Snappy:
   ${ISAL_LIBRARY})
 graphfold_library(analysis analysis graphfold_io)
 graphfold_library(affine affine graphfold_analysis)
-graphfold_library(transforms transforms graphfold_affine)
+graphfold_library(training training graphfold_affine)
+graphfold_library(transforms transforms graphfold_training)
 graphfold_library(pipeline pipeline graphfold_transforms)

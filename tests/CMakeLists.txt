@@ -21,6 +21,7 @@ graphfold_test(base base graphfold_base)
 graphfold_test(kernels kernels graphfold_test_support)
 graphfold_test(graph graph graphfold_test_support)
 graphfold_test(io io graphfold_random_graphs)
+graphfold_test(training training graphfold_test_support)
 
 find_package(benchmark CONFIG REQUIRED)
 add_executable(scale_benchmark bench/scale_benchmark.cc)

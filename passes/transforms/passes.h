@@ -23,6 +23,10 @@ absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 
+// Those for graphs that are still to be trained.
+absl::Status FoldTrainingBatchNorms(PassContext& context);
+absl::Status InsertFakeQuant(PassContext& context);
+
 // Those that exist for recipes of the Graph Transform Tool.
 absl::Status AddDefaultAttributes(PassContext& context);
 absl::Status FlattenAtrousConv(PassContext& context);
