@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ struct SavedState {
   SavedValues values;
   // The files under assets/ and assets.extra/.
   std::vector<ModelBytes::Part> assets;
+  // For each name among the options' constants, the placeholders that it means. A
+  // signature's key stands for one in each signature that has it.
+  std::map<std::string, std::vector<std::string>> tensors_to_set;
   // What reading left out, as sentences for the report.
   std::vector<std::string> notes;
 };

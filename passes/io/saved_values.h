@@ -52,6 +52,10 @@ inline bool IsVariable(Op op) {
   return op == Op::kVarHandleOp || op == Op::kVariableV2 || op == Op::kVariable;
 }
 
+inline bool HasVariables(const Graph& graph) {
+  return graph.Has(Op::kVarHandleOp) || graph.Has(Op::kVariableV2) || graph.Has(Op::kVariable);
+}
+
 // Variable nodes that agree in this are one variable.
 std::string SharedNameOf(const Node& variable);
 

@@ -9,6 +9,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "graphfold/tf/meta_graph.pb.h"
@@ -173,11 +174,35 @@ absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_sa
   return absl::OkStatus();
 }
 
+// The tensors that `--set name=...` means: the inputs with that key, or else the node.
+absl::StatusOr<Names> TensorsMeantBy(const std::string& name, const Model& model) {
+  Names tensors;
+  for (const auto& [key, signature] : Sorted(model.meta->signature_def())) {
+    const auto input = signature->inputs().find(name);
+    if (input == signature->inputs().end()) continue;
+    if (!input->second.has_name()) {
+      return InvalidArgument("cannot set ", Quoted(name), ": it is sparse or ragged");
+    }
+    tensors.push_back(input->second.name());
+  }
+  if (tensors.empty()) return Names{name};
+  tensors = Distinct(tensors);
+  const Node* namesake = model.graph.Find(name);
+  if (namesake != nullptr && IsPlaceholder(namesake->op()) &&
+      !absl::c_linear_search(tensors, name)) {
+    return InvalidArgument("cannot set ", Quoted(name), ": it is a placeholder, and also a ",
+                           "signature's key for another; say ", Quoted(name + ":0"), " or ",
+                           Quoted(tensors.front() + ":0"));
+  }
+  return tensors;
+}
+
 // A placeholder that becomes a constant is no longer an input of any signature.
-void DropConstantInputs(const v1::OptimizeOptions& options, tf::MetaGraphDef& meta) {
+void DropConstantInputs(const SavedState& state, tf::MetaGraphDef& meta) {
   absl::flat_hash_set<absl::string_view> constants;
-  for (const auto& [name, value] : options.constants())
-    constants.insert(ParseTensorName(name).node);
+  for (const auto& [name, tensors] : state.tensors_to_set) {
+    for (const std::string& tensor : tensors) constants.insert(ParseTensorName(tensor).node);
+  }
   for (auto& entry : *meta.mutable_signature_def()) {
     auto& inputs = *entry.second.mutable_inputs();
     KeepOnly(inputs, [&](const std::string& key) {
@@ -233,17 +258,11 @@ void LeaveInitToUser(Model& model, SavedState& state) {
   for (const char* key : kInitCollections) model.meta->mutable_collection_def()->erase(key);
 }
 
-absl::Status CheckEnds(const v1::OptimizeOptions& options, bool writes_saved_model,
-                       const Model& model) {
-  if (options.outputs().empty() && model.outputs.empty()) {
-    return InvalidArgument(
-        "the model has no signature that says what to keep, so list its outputs");
-  }
+absl::Status CheckInputsAreInSignatures(const v1::OptimizeOptions& options, const Model& model) {
   for (const std::string& input : options.inputs()) {
-    if (!writes_saved_model || absl::c_linear_search(model.inputs, Spell(ParseTensorName(input)))) {
-      continue;
-    }
-    return InvalidArgument("a SavedModel keeps the inputs of its signatures, and ", Quoted(input),
+    const absl::string_view name = absl::StripAsciiWhitespace(input);
+    if (name.empty() || absl::c_linear_search(model.inputs, Spell(ParseTensorName(name)))) continue;
+    return InvalidArgument("a SavedModel keeps the inputs of its signatures, and ", Quoted(name),
                            " is none of them; write a .pb to cut the graph there");
   }
   return absl::OkStatus();
@@ -267,8 +286,40 @@ const Node& AddAssignment(const Node& target, const std::vector<StoredTensor>& v
   return rewriter.Add(absl::StrCat(target.name(), "/restore"), std::move(assign), target.device());
 }
 
-// Has the init op fill `targets` first, as a loader would have restored them first.
-absl::Status RestoreAtInit(const NodeList& targets, Model& model) {
+}  // namespace
+
+bool IsForServing(const ModelBytes& bytes) {
+  return bytes.format == v1::SAVED_MODEL || HasPartsOf(bytes, kCheckpointPrefix);
+}
+
+absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
+                               const Resources& resources, Model& model) {
+  SavedState state = model.saved ? *model.saved : SavedState();
+  GF_ASSIGN_OR_RETURN(state.values, BindCheckpoint(bytes, model, resources));
+
+  const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
+                                     ? bytes.format
+                                     : options.output_format();
+  const bool writes_saved_model = format == v1::SAVED_MODEL;
+  if (model.meta) {
+    DropTraining(*model.meta);
+    MoveInitOpOutOfSignatures(*model.meta);
+    GF_RETURN_IF_ERROR(ChooseSignatures(options, writes_saved_model, *model.meta));
+    for (const auto& [name, value] : Sorted(options.constants())) {
+      GF_ASSIGN_OR_RETURN(state.tensors_to_set[name], TensorsMeantBy(name, model));
+    }
+    DropConstantInputs(state, *model.meta);
+    if (!writes_saved_model) {
+      NoteSignatures(*model.meta, state);
+      LeaveInitToUser(model, state);
+    }
+    TakeEndsFromSignatures(model);
+  }
+  model.saved = std::make_shared<const SavedState>(std::move(state));
+  return writes_saved_model ? CheckInputsAreInSignatures(options, model) : absl::OkStatus();
+}
+
+absl::Status EmbedSavedValues(const NodeList& targets, Model& model) {
   NodeList steps = InitOps(model);
   NodeList ends = PinnedNodes(model.graph);
   std::erase_if(ends, [&](const Node* node) { return absl::c_linear_search(steps, node); });
@@ -297,52 +348,6 @@ absl::Status RestoreAtInit(const NodeList& targets, Model& model) {
   rewriter.Finish();
   SetInitOp(init.name(), *model.meta);
   return absl::OkStatus();
-}
-
-}  // namespace
-
-bool IsForServing(const ModelBytes& bytes) {
-  return bytes.format == v1::SAVED_MODEL || HasPartsOf(bytes, kCheckpointPrefix);
-}
-
-absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
-                               const Resources& resources, Model& model) {
-  SavedState state = model.saved ? *model.saved : SavedState();
-  GF_ASSIGN_OR_RETURN(state.values, BindCheckpoint(bytes, model, resources));
-
-  const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
-                                     ? bytes.format
-                                     : options.output_format();
-  const bool writes_saved_model = format == v1::SAVED_MODEL;
-  if (model.meta) {
-    DropTraining(*model.meta);
-    MoveInitOpOutOfSignatures(*model.meta);
-    GF_RETURN_IF_ERROR(ChooseSignatures(options, writes_saved_model, *model.meta));
-    DropConstantInputs(options, *model.meta);
-    if (!writes_saved_model) {
-      NoteSignatures(*model.meta, state);
-      LeaveInitToUser(model, state);
-    }
-    TakeEndsFromSignatures(model);
-  }
-  model.saved = std::make_shared<const SavedState>(std::move(state));
-  return CheckEnds(options, writes_saved_model, model);
-}
-
-absl::Status EmbedSavedValues(v1::ModelFormat format, Model& model) {
-  if (model.saved == nullptr) return absl::OkStatus();
-  const std::vector<bool> needed = Ancestry(model.graph, PinnedNodes(model.graph));
-  NodeList targets = model.graph.Nodes();
-  std::erase_if(targets, [&](const Node* node) {
-    return !needed[node->id()] || !model.saved->values.Has(*node);
-  });
-  if (targets.empty()) return absl::OkStatus();
-  if (format == v1::SAVED_MODEL) return RestoreAtInit(targets, model);
-  return InvalidArgument("the outputs need ", Quoted(targets.front()->name()), " (",
-                         targets.front()->op_name(),
-                         "), which is not frozen: the model writes it, ",
-                         "it is a table, or the pipeline lacks freeze_variables. Of the formats, ",
-                         "only a SavedModel can carry its value");
 }
 
 }  // namespace graphfold

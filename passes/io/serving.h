@@ -20,9 +20,8 @@ bool IsForServing(const ModelBytes& bytes);
 absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                const Resources& resources, Model& model);
 
-// For a model about to be written. Has a SavedModel's init op fill the variables
-// and tables that no pass froze. Other formats have no such op, so for them this
-// is InvalidArgument, naming the first.
-absl::Status EmbedSavedValues(v1::ModelFormat format, Model& model);
+// For a SavedModel about to be written. Has its init op give `targets`, which are
+// variables and tables, their saved values before it does anything else.
+absl::Status EmbedSavedValues(const NodeList& targets, Model& model);
 
 }  // namespace graphfold

@@ -11,6 +11,7 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/graph/rewriter.h"
+#include "passes/io/saved_state.h"
 #include "passes/io/tensor_name.h"
 #include "passes/pipeline/literal.h"
 
@@ -86,6 +87,11 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
   GF_ASSIGN_OR_RETURN(std::vector<Value> outputs,
                       Resolve(options.outputs(), "output", graph, model.outputs));
   model.inputs_given |= !inputs.empty();
+  // The sinks of such a graph are its saver and its training ops.
+  if (outputs.empty() && model.saved != nullptr) {
+    return InvalidArgument(
+        "the model has no signature that says what to keep, so list its outputs");
+  }
   if (outputs.empty()) {
     outputs = Sinks(graph);
     if (outputs.empty())
@@ -100,7 +106,11 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
   // A protobuf map has no order.
   for (const auto& [name, text] :
        std::map<std::string, std::string>(options.constants().begin(), options.constants().end())) {
-    GF_RETURN_IF_ERROR(SetPlaceholder(name, text, rewriter, notes));
+    const bool is_resolved = model.saved != nullptr && model.saved->tensors_to_set.contains(name);
+    for (const std::string& tensor :
+         is_resolved ? model.saved->tensors_to_set.at(name) : std::vector{name}) {
+      GF_RETURN_IF_ERROR(SetPlaceholder(tensor, text, rewriter, notes));
+    }
   }
   rewriter.Finish();
 

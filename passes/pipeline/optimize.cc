@@ -13,12 +13,12 @@
 #include "passes/graph/verifier.h"
 #include "passes/io/model_format.h"
 #include "passes/io/saved_state.h"
-#include "passes/io/serving.h"
 #include "passes/kernels/scale.h"
 #include "passes/pipeline/endpoints.h"
 #include "passes/pipeline/parser.h"
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
+#include "passes/pipeline/unfrozen_state.h"
 
 namespace graphfold {
 namespace {
@@ -96,7 +96,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
                                      ? bytes.format
                                      : options.output_format();
-  GF_RETURN_IF_ERROR(EmbedSavedValues(format, model));
+  GF_RETURN_IF_ERROR(CarryUnfrozenState(format, model, environment.resources, findings.notes));
   GF_ASSIGN_OR_RETURN(ModelRopes result, WriteModel(model, format));
   *report.mutable_after() = Summarize(model.graph, result.size());
   report.mutable_inputs()->Add(model.inputs.begin(), model.inputs.end());

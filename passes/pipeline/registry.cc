@@ -27,6 +27,8 @@ absl::Span<const PassDef> Passes() {
       {"fold_branches", FoldBranches,
        "Removes the dead side of a Switch, If, Case or Select on a constant."},
       {"inline_functions", InlineFunctions, "Replaces calls with the bodies of their functions."},
+      {"freeze_variables", FreezeVariables,
+       "Turns the variables that the outputs only read into constants, from the checkpoint."},
       {"use_placeholder_defaults", UsePlaceholderDefaults,
        "Takes a PlaceholderWithDefault that is no input as its default."},
       {"remove_training_leftovers", RemoveTrainingLeftovers,
@@ -128,9 +130,10 @@ absl::Span<const PassDef> Passes() {
 absl::Span<const PipelineDef> BuiltInPipelines() {
   static constexpr PipelineDef kPipelines[] = {
       {"inference", "Everything that makes a model for serving smaller and keeps its values.",
-       "use_placeholder_defaults remove_unused_nodes inline_functions fold_branches "
-       "remove_training_leftovers remove_identities fold_constants(clear_output_shapes=false) "
-       "fold_affine remove_unused_nodes"},
+       // A frozen flag may decide a branch, and a dead branch may be all that wrote a variable.
+       "use_placeholder_defaults remove_unused_nodes inline_functions freeze_variables "
+       "fold_branches freeze_variables remove_training_leftovers remove_identities "
+       "fold_constants(clear_output_shapes=false) fold_affine remove_unused_nodes"},
   };
   return kPipelines;
 }

@@ -15,6 +15,7 @@ absl::Status FoldBatchNorms(PassContext& context);
 absl::Status FoldBranches(PassContext& context);
 absl::Status FoldConstants(PassContext& context);
 absl::Status FoldOldBatchNorms(PassContext& context);
+absl::Status FreezeVariables(PassContext& context);
 absl::Status InlineFunctions(PassContext& context);
 absl::Status LowerBatchNorms(PassContext& context);
 absl::Status PushMulIntoConv(PassContext& context);

@@ -1,0 +1,63 @@
+#include "passes/pipeline/unfrozen_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/analysis/freeze_plan.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/io/saved_state.h"
+#include "passes/io/serving.h"
+
+namespace graphfold {
+namespace {
+
+constexpr size_t kMostNamedVariables = 10;
+
+using Kept = FreezePlan::Kept;
+
+// A later pass may free a variable that an earlier one had to keep, so only the
+// finished graph can tell which are left and why.
+absl::StatusOr<std::vector<Kept>> VariablesLeft(const Model& model, const Resources& resources) {
+  if (!HasVariables(model.graph)) return std::vector<Kept>();
+  GF_ASSIGN_OR_RETURN(FreezePlan plan, PlanFreeze(model.graph, model.saved->values, resources));
+  for (const FreezePlan::Frozen& frozen : plan.frozen) {
+    plan.kept.push_back({frozen.variable, "it needs freeze_variables at the pipeline's end"});
+  }
+  return std::move(plan.kept);
+}
+
+std::string Describe(const Kept& kept) {
+  return absl::StrCat(Quoted(kept.variable->name()), " is not frozen: ", kept.why);
+}
+
+}  // namespace
+
+absl::Status CarryUnfrozenState(v1::ModelFormat format, Model& model, const Resources& resources,
+                                std::vector<std::string>& notes) {
+  if (model.saved == nullptr) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(const std::vector<Kept> left, VariablesLeft(model, resources));
+  for (size_t i = 0; i < std::min(left.size(), kMostNamedVariables); ++i) {
+    notes.push_back(absl::StrCat("The variable ", Describe(left[i]), "."));
+  }
+  if (left.size() > kMostNamedVariables) {
+    notes.push_back(absl::StrCat("In all, ", left.size(), " variables are not frozen."));
+  }
+
+  const std::vector<bool> needed = Ancestry(model.graph, PinnedNodes(model.graph));
+  NodeList targets = model.graph.Nodes();
+  std::erase_if(targets, [&](const Node* node) {
+    return !needed[node->id()] || !model.saved->values.Has(*node);
+  });
+  if (targets.empty()) return absl::OkStatus();
+  if (format == v1::SAVED_MODEL) return EmbedSavedValues(targets, model);
+  const Node* first = targets.front();
+  const auto variable = std::ranges::find(left, first, &Kept::variable);
+  return InvalidArgument(variable != left.end()
+                             ? "the variable " + Describe(*variable)
+                             : absl::StrCat(Quoted(first->name()), " (", first->op_name(),
+                                            ") gets its contents from the checkpoint"),
+                         ". Only a SavedModel can carry such a value");
+}
+
+}  // namespace graphfold
