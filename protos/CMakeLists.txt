@@ -20,3 +20,5 @@ graphfold_protos(graphfold_grpc_protos SERVICES graphfold/v1/service.proto
   DEPENDS graphfold_api_protos gRPC::grpc++)
 graphfold_protos(graphfold_config_protos MESSAGES graphfold/config/pipeline_file.proto
   DEPENDS graphfold_api_protos)
+graphfold_protos(graphfold_cli_protos MESSAGES graphfold/cli/output.proto
+  DEPENDS graphfold_api_protos)

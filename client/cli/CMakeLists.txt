@@ -1,6 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 
-graphfold_library(cli . graphfold_pipeline graphfold_client CLI11::CLI11)
+graphfold_library(cli . graphfold_pipeline graphfold_client graphfold_cli_protos CLI11::CLI11)
+include(page/embed.cmake)
 # CLI11 takes far longer to optimize than it ever runs.
 set_source_files_properties(command.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -20,7 +20,9 @@ constexpr int kWrongUsage = 2;
 constexpr char kSummary[] =
     "Turns a TensorFlow model into a smaller, faster one that computes the same thing.";
 constexpr char kFooter[] = R"(Examples:
+  graphfold inspect frozen.pb
   graphfold optimize frozen.pb -o folded.pb --inputs image --outputs logits
+  graphfold diff frozen.pb folded.pb
   graphfold optimize --help
 
 Exit status: 0 done, 1 refused or failed, 2 wrong usage.)";

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
+#include "client/cli/name_lists.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
@@ -11,16 +11,6 @@
 
 namespace graphfold {
 namespace {
-
-void AddNames(const std::vector<std::string>& lists,
-              google::protobuf::RepeatedPtrField<std::string>& names) {
-  for (const std::string& list : lists) {
-    for (const absl::string_view name : absl::StrSplit(
-             WithoutByteOrderMark(list), absl::ByAnyChar(",\n"), absl::SkipWhitespace())) {
-      names.Add(std::string(name));
-    }
-  }
-}
 
 // In a binary GraphDef, the tag after the first node's name is a control character.
 bool LooksLikeText(absl::string_view bytes) {
@@ -43,21 +33,20 @@ absl::Status FileJob::CheckUsage() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Optimized> FileJob::Run(const Backend& backend, ProgressLine& progress) const {
+absl::StatusOr<ModelBytes> FileJob::Prepare() {
   GF_ASSIGN_OR_RETURN(ModelBytes model, ReadModelFiles(model_path, checkpoint_prefix));
   if (ignore_model_extension &&
       (model.format == v1::GRAPH_DEF || model.format == v1::GRAPH_DEF_TEXT)) {
     model.format =
         LooksLikeText(model.parts.front().bytes.view()) ? v1::GRAPH_DEF_TEXT : v1::GRAPH_DEF;
   }
-  v1::OptimizeOptions request = options;
-  AddNames(inputs, *request.mutable_inputs());
-  AddNames(outputs, *request.mutable_outputs());
-  if (request.output_format() == v1::MODEL_FORMAT_UNSPECIFIED) {
+  for (const std::string& name : NamesIn(inputs)) options.add_inputs(name);
+  for (const std::string& name : NamesIn(outputs)) options.add_outputs(name);
+  if (options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED) {
     GF_ASSIGN_OR_RETURN(const v1::ModelFormat format, OutputFormatFor(output_path, model.format));
-    request.set_output_format(format);
+    options.set_output_format(format);
   }
-  return backend.Optimize(model, request, progress);
+  return model;
 }
 
 }  // namespace graphfold

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/backend.h"
 #include "passes/pipeline/optimize.h"
 
 namespace graphfold {
@@ -20,15 +19,15 @@ struct FileJob {
   // Each is a comma-separated list.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  // Its names are filled in from the lists above; so is its output format, from
-  // `output_path`, unless it has one.
+  // Prepare() adds the names of the lists above and, unless it has one, the output
+  // format that `output_path` asks for.
   v1::OptimizeOptions options;
 
   // Checks what needs no file.
   absl::Status CheckUsage() const;
 
-  // Reads and optimizes the model. Writing it is left to the caller.
-  absl::StatusOr<Optimized> Run(const Backend& backend, ProgressLine& progress) const;
+  // Reads the model, and completes `options`.
+  absl::StatusOr<ModelBytes> Prepare();
 };
 
 }  // namespace graphfold

@@ -1,3 +1,5 @@
+#include <google/protobuf/stubs/logging.h>
+
 #include <array>
 #include <cstdint>
 
@@ -10,7 +12,10 @@ uint64_t TimerResolution() { return 1; }
 }  // namespace hwy::platform
 
 int main(int argc, char** argv) {
-  const std::array commands = {graphfold::OptimizeCommand(), graphfold::PassesCommand(),
+  // Our own message says why a model does not parse.
+  const google::protobuf::LogSilencer silencer;
+  const std::array commands = {graphfold::OptimizeCommand(), graphfold::InspectCommand(),
+                               graphfold::DiffCommand(), graphfold::PassesCommand(),
                                graphfold::TransformGraphCommand()};
   return graphfold::RunCommandLine(commands, argc, argv);
 }

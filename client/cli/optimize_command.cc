@@ -1,16 +1,18 @@
-#include <google/protobuf/util/json_util.h>
-
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_job.h"
+#include "client/cli/json.h"
+#include "client/cli/report_page.h"
 #include "client/cli/report_text.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
+#include "passes/io/model_format.h"
 
 namespace graphfold {
 namespace {
@@ -18,26 +20,16 @@ namespace {
 constexpr char kExamples[] =
     R"(  graphfold optimize frozen.pb -o folded.pb --inputs image --outputs logits
   graphfold optimize frozen.pb -o folded.pb --set is_training=false --set keep_prob=1
+  graphfold optimize frozen.pb -o folded.pb --html report.html
   graphfold optimize frozen.pb -o folded.pbtxt --passes "fold_constants fold_affine" --diff
   graphfold optimize saved_model/ -o folded_model --server 127.0.0.1:8710 --report report.json)";
-
-absl::StatusOr<std::string> ReportJson(const v1::Report& report) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  const auto status = google::protobuf::util::MessageToJsonString(report, &json, options);
-  if (!status.ok()) return absl::InternalError(status.ToString());
-  return json;
-}
 
 bool IsSamePath(const std::string& a, const std::string& b) {
   std::error_code error;
   const auto resolved = [&](const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
   };
-  return resolved(a) == resolved(b) && !error;
+  return !a.empty() && !b.empty() && resolved(a) == resolved(b) && !error;
 }
 
 class Optimizer : public Command {
@@ -49,8 +41,7 @@ class Optimizer : public Command {
   std::vector<Flag> Flags() override {
     v1::OptimizeOptions& options = job_.options;
     return backend_.WithFlags({
-        {"MODEL", "", &job_.model_path,
-         "A GraphDef (.pb, .pbtxt), a MetaGraphDef (.meta) or a SavedModel folder", true},
+        {"MODEL", "", &job_.model_path, kModelHelp, true},
         {"-o,--output", "OUT", &job_.output_path,
          "Where the result goes, whole or not at all; its name picks its format", true},
         {"--inputs", "A,B", &job_.inputs, "The nodes that callers feed"},
@@ -61,6 +52,7 @@ class Optimizer : public Command {
         {"--signature", "KEY", options.mutable_signature(), "Keep one signature of a SavedModel"},
         {"--checkpoint", "PREFIX", &job_.checkpoint_prefix, "Where the variables' values are"},
         {"--report", "FILE", &report_path_, "Write the full report as JSON"},
+        {"--html", "FILE", &page_path_, "Write the report as one page, with drawings"},
         {"--diff", "", &print_diff_, "Print what each rewrite did"},
         {"-q,--quiet", "", &quiet_, "Print no report and no progress"},
     });
@@ -68,15 +60,19 @@ class Optimizer : public Command {
 
   absl::Status CheckUsage() override {
     for (const std::string& assignment : assignments_) GF_RETURN_IF_ERROR(AddConstant(assignment));
-    if (!report_path_.empty() &&
-        (IsSamePath(report_path_, job_.model_path) || IsSamePath(report_path_, job_.output_path))) {
-      return InvalidArgument("the report and the model are both ", Quoted(report_path_));
+    for (const std::string& report : {report_path_, page_path_}) {
+      if (IsSamePath(report, job_.model_path) || IsSamePath(report, job_.output_path)) {
+        return InvalidArgument("the report and the model are both ", Quoted(report));
+      }
+    }
+    if (IsSamePath(report_path_, page_path_)) {
+      return InvalidArgument("--report and --html are both ", Quoted(page_path_));
     }
     return job_.CheckUsage();
   }
 
   absl::Status Run() override {
-    job_.options.set_omit_diffs(!print_diff_ && report_path_.empty());
+    job_.options.set_omit_diffs(!print_diff_ && report_path_.empty() && page_path_.empty());
     GF_ASSIGN_OR_RETURN(const Optimized result, OptimizeAndWrite());
     const Palette palette = Palette::For(stdout);
     if (print_diff_) PrintTo(stdout, RewritesText(result.report, palette));
@@ -98,15 +94,24 @@ class Optimizer : public Command {
     return absl::OkStatus();
   }
 
-  // The model goes last, so that no failure leaves one behind.
-  absl::StatusOr<Optimized> OptimizeAndWrite() const {
-    ProgressLine progress(!quiet_);
-    GF_ASSIGN_OR_RETURN(Optimized result, job_.Run(backend_, progress));
-    progress.Show("Writing");
+  absl::Status WriteReports(const v1::Report& report, const ModelBytes& model) const {
     if (!report_path_.empty()) {
-      GF_ASSIGN_OR_RETURN(std::string json, ReportJson(result.report));
+      GF_ASSIGN_OR_RETURN(std::string json, ToJson(report));
       GF_RETURN_IF_ERROR(WriteWholeFile(Rope(SharedBytes(std::move(json))), report_path_));
     }
+    if (page_path_.empty()) return absl::OkStatus();
+    GF_ASSIGN_OR_RETURN(const Model original, ReadModel(model, job_.options, {}));
+    GF_ASSIGN_OR_RETURN(std::string page, ReportPage(report, original.graph, job_.model_path));
+    return WriteWholeFile(Rope(SharedBytes(std::move(page))), page_path_);
+  }
+
+  // The model goes last, so that no failure leaves one behind.
+  absl::StatusOr<Optimized> OptimizeAndWrite() {
+    GF_ASSIGN_OR_RETURN(const ModelBytes model, job_.Prepare());
+    ProgressLine progress(!quiet_);
+    GF_ASSIGN_OR_RETURN(Optimized result, backend_.Optimize(model, job_.options, progress));
+    progress.Show("Writing");
+    GF_RETURN_IF_ERROR(WriteReports(result.report, model));
     GF_RETURN_IF_ERROR(WriteModelFiles(result.model, job_.output_path));
     return result;
   }
@@ -115,6 +120,7 @@ class Optimizer : public Command {
   Backend backend_;
   std::vector<std::string> assignments_;
   std::string report_path_;
+  std::string page_path_;
   bool print_diff_ = false;
   bool quiet_ = false;
 };

@@ -92,33 +92,33 @@ std::string Headline(const v1::Report& report, const Palette& palette) {
       SecondsText(report.seconds()), " (", Printable(report.simd_target()), ").\n");
 }
 
-std::string Definition(const v1::NodeState& node) {
-  return Printable(
-      absl::StrCat(node.name(), " = ", node.op(), "(", absl::StrJoin(node.inputs(), ", "), ")"));
-}
-
-std::string ChangeLine(const v1::NodeChange& change) {
-  const std::string before = Definition(change.before());
-  std::string line = Definition(change.after());
-  if (line != before) absl::StrAppend(&line, "  was ", before);
-  if (!change.attributes().empty()) {
-    absl::StrAppend(&line, "  [", Printable(absl::StrJoin(change.attributes(), ", ")), "]");
-  }
-  return line;
-}
-
 std::string RewriteText(const v1::Rewrite& rewrite, const Palette& palette) {
   std::string text = "  " + Printable(absl::StrCat(rewrite.rule(), " at ", rewrite.node())) + "\n";
   const auto add_line = [&](Color color, const std::string& line) {
     absl::StrAppend(&text, "    ", palette.Paint(color, line), "\n");
   };
-  for (const auto& node : rewrite.removed()) add_line(Color::kRed, "- " + Definition(node));
-  for (const auto& node : rewrite.added()) add_line(Color::kGreen, "+ " + Definition(node));
-  for (const auto& change : rewrite.changed()) add_line(Color::kYellow, "~ " + ChangeLine(change));
+  for (const auto& node : rewrite.removed()) add_line(Color::kRed, "- " + NodeText(node));
+  for (const auto& node : rewrite.added()) add_line(Color::kGreen, "+ " + NodeText(node));
+  for (const v1::NodeChange& change : rewrite.changed()) {
+    const std::string attributes = Printable(absl::StrJoin(change.attributes(), ", "));
+    add_line(Color::kYellow, "~ " + NodeText(change.after()) +
+                                 (attributes.empty() ? "" : "  [" + attributes + "]"));
+    text += WasLine("        ", change.before(), change.after());
+  }
   return text;
 }
 
 }  // namespace
+
+std::string NodeText(const v1::NodeState& node) {
+  return Printable(
+      absl::StrCat(node.name(), " = ", node.op(), "(", absl::StrJoin(node.inputs(), ", "), ")"));
+}
+
+std::string WasLine(const char* indent, const v1::NodeState& before, const v1::NodeState& after) {
+  const std::string was = NodeText(before);
+  return was == NodeText(after) ? "" : absl::StrCat(indent, "was ", was, "\n");
+}
 
 std::string ReportText(const v1::Report& report, const Palette& palette) {
   std::vector<std::string> sections = {PassTable(report, palette), OpTable(report, palette),

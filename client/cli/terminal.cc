@@ -13,10 +13,7 @@
 namespace graphfold {
 namespace {
 
-constexpr absl::string_view kEraseLine = "\r\x1b[K";
-constexpr std::chrono::milliseconds kProgressDelay(200);
-
-bool TakesEscapeCodes(std::FILE* stream) {
+bool IsTerminal(std::FILE* stream) {
   return isatty(fileno(stream)) != 0 && absl::NullSafeStringView(std::getenv("TERM")) != "dumb";
 }
 
@@ -31,8 +28,7 @@ size_t ControlLength(absl::string_view text) {
 
 Palette Palette::For(std::FILE* stream) {
   Palette palette;
-  palette.colors_ =
-      TakesEscapeCodes(stream) && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty();
+  palette.colors_ = IsTerminal(stream) && absl::NullSafeStringView(std::getenv("NO_COLOR")).empty();
   return palette;
 }
 
@@ -68,18 +64,15 @@ void PrintError(absl::string_view message) {
                                " ", lines, "\n"));
 }
 
-ProgressLine::ProgressLine(bool wanted)
-    : enabled_(wanted && TakesEscapeCodes(stderr)),
-      visible_from_(std::chrono::steady_clock::now() + kProgressDelay) {}
+ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && IsTerminal(stderr)) {}
 
-ProgressLine::~ProgressLine() {
-  if (!shown_.empty()) PrintTo(stderr, kEraseLine);
-}
+ProgressLine::~ProgressLine() { Show(""); }
 
 void ProgressLine::Show(absl::string_view text) {
-  if (!enabled_ || text == shown_ || std::chrono::steady_clock::now() < visible_from_) return;
-  shown_ = std::string(text);
-  PrintTo(stderr, absl::StrCat(kEraseLine, Printable(text)));
+  const std::string line = Printable(text);
+  if (!enabled_ || line == shown_) return;
+  PrintTo(stderr, absl::StrCat("\r", std::string(shown_.size(), ' '), "\r", line));
+  shown_ = line;
 }
 
 }  // namespace graphfold

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdio>
 #include <string>
 
@@ -32,7 +31,7 @@ void PrintTo(std::FILE* stream, absl::string_view text);
 void PrintError(absl::string_view message);
 
 // One line on standard error that is overwritten as work goes on, and erased at
-// the end. It shows only on a terminal, and only once the work has taken a while.
+// the end. It shows only on a terminal.
 class ProgressLine {
  public:
   explicit ProgressLine(bool wanted);
@@ -44,7 +43,6 @@ class ProgressLine {
 
  private:
   bool enabled_;
-  std::chrono::steady_clock::time_point visible_from_;
   std::string shown_;
 };
 

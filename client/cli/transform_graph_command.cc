@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_job.h"
 #include "client/cli/report_text.h"
@@ -66,9 +67,10 @@ class GraphTransformer : public Command {
   }
 
  private:
-  absl::StatusOr<Optimized> TransformAndWrite() const {
+  absl::StatusOr<Optimized> TransformAndWrite() {
+    GF_ASSIGN_OR_RETURN(const ModelBytes model, job_.Prepare());
     ProgressLine progress(!quiet_);
-    GF_ASSIGN_OR_RETURN(Optimized result, job_.Run(backend_, progress));
+    GF_ASSIGN_OR_RETURN(Optimized result, backend_.Optimize(model, job_.options, progress));
     GF_RETURN_IF_ERROR(WriteModelFiles(result.model, job_.output_path));
     return result;
   }

@@ -1,6 +1,7 @@
 #include "passes/io/tensor_name.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "passes/base/errors.h"
@@ -31,8 +32,9 @@ absl::StatusOr<Value> FindValue(const Graph& graph, absl::string_view name,
   if (node == nullptr) {
     NearestName nearest(parsed.node);
     for (const Node* candidate : graph.Nodes()) nearest.Consider(candidate->name());
+    const bool may_be_list = absl::StrContains(parsed.node, ' ');
     return InvalidArgument("the ", role, " ", Quoted(parsed.node), " is not in the graph",
-                           nearest.Suggestion());
+                           may_be_list ? " (commas separate names)" : "", nearest.Suggestion());
   }
   // A node without outputs can still be run, under its bare name.
   if (const auto count = node->output_count(); count && parsed.port > 0 && parsed.port >= *count) {

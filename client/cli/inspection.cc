@@ -1,0 +1,233 @@
+#include "client/cli/inspection.h"
+
+#include <filesystem>
+#include <map>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/likely_ends.h"
+#include "client/cli/local_model.h"
+#include "graphfold/tf/meta_graph.pb.h"
+#include "passes/analysis/batch_norm.h"
+#include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
+#include "passes/base/text.h"
+#include "passes/graph/verifier.h"
+#include "passes/io/function_def.h"
+#include "passes/io/saved_state.h"
+#include "passes/io/tensor_name.h"
+#include "passes/pipeline/optimize.h"
+#include "passes/pipeline/report.h"
+
+namespace graphfold {
+namespace {
+
+using cli::Inspection;
+using Tensors = google::protobuf::RepeatedPtrField<Inspection::Tensor>;
+
+void Describe(absl::string_view name, DType dtype, const PartialShape& shape,
+              Inspection::Tensor& tensor) {
+  tensor.set_name(std::string(name));
+  tensor.set_type(dtype == DType::kInvalid ? "?" : NameOf(dtype));
+  tensor.set_shape(shape ? ShapeText(*shape) : "?");
+}
+
+void Describe(Value value, Shapes& shapes, Inspection::Tensor& tensor) {
+  Describe(Spell(value), value.node->output_type(value.port), shapes.Of(value), tensor);
+}
+
+template <typename Message>
+std::map<std::string, const Message*> ByKey(
+    const google::protobuf::Map<std::string, Message>& map) {
+  std::map<std::string, const Message*> sorted;
+  for (const auto& [key, message] : map) sorted[key] = &message;
+  return sorted;
+}
+
+void Describe(const google::protobuf::Map<std::string, tf::TensorInfo>& infos, Tensors& tensors) {
+  for (const auto& [key, info] : ByKey(infos)) {
+    PartialShape shape;
+    if (!info->tensor_shape().unknown_rank()) shape.emplace();
+    for (const auto& dim : info->tensor_shape().dim()) {
+      if (shape) shape->push_back(dim.size());
+    }
+    Inspection::Tensor& tensor = *tensors.Add();
+    tensor.set_key(key);
+    Describe(info->has_name() ? info->name() : "(composite)", static_cast<DType>(info->dtype()),
+             shape, tensor);
+  }
+}
+
+void AddSignatures(const tf::MetaGraphDef& meta, Inspection& inspection) {
+  for (const auto& [key, definition] : ByKey(meta.signature_def())) {
+    // TensorFlow's own, such as __saved_model_init_op.
+    if (key.starts_with("__saved_model_")) continue;
+    Inspection::Signature& signature = *inspection.add_signatures();
+    signature.set_key(key);
+    Describe(definition->inputs(), *signature.mutable_inputs());
+    Describe(definition->outputs(), *signature.mutable_outputs());
+  }
+}
+
+void AddSizes(const LocalModel& local, Inspection& inspection) {
+  const Graph& graph = local.model.graph;
+  inspection.set_format(local.bytes.format);
+  *inspection.mutable_summary() = Summarize(graph, local.bytes.size());
+  inspection.set_functions(graph.library().functions().size());
+  if (local.model.saved == nullptr) return;
+  size_t bytes = 0;
+  const SavedValues& saved = local.model.saved->values;
+  for (const Node* node : graph.Nodes()) {
+    if (!saved.Has(*node)) continue;
+    // The forecast tells of a value that is needed and cannot be read.
+    const absl::StatusOr<std::vector<StoredTensor>> values = saved.Read(*node);
+    if (!values.ok()) continue;
+    for (const StoredTensor& value : *values) bytes += value.stored_bytes();
+  }
+  inspection.set_variable_bytes(bytes);
+}
+
+absl::Status AddBatchNorms(const Graph& graph, Constants& constants, Inspection& inspection) {
+  // By whether they are in a function, their spelling, and whether they train.
+  std::map<std::tuple<bool, absl::string_view, bool>, size_t> counts;
+  const auto count = [&](const OpDef& def, absl::Span<const Attr> attrs, bool in_function) {
+    if (!IsBatchNormOp(def.op)) return;
+    const AttrValue* training = def.AttrOrDefault(attrs, "is_training");
+    ++counts[{in_function, def.name, training != nullptr && training->AsBool() == true}];
+  };
+  for (const Node* node : graph.ProducersFirst()) {
+    count(node->def(), node->attrs(), false);
+    if (ScalesByInverseRoot(*node, constants)) ++counts[{false, "arithmetic", false}];
+  }
+  const Library needed = NeededFunctions(graph);
+  for (const Function& function : needed.functions()) {
+    GF_ASSIGN_OR_RETURN(const std::vector<StoredNode> nodes, ReadFunctionNodes(function));
+    for (const StoredNode& node : nodes) count(graph.OpNamed(node.op), node.attrs, true);
+  }
+  for (const auto& [kind, total] : counts) {
+    Inspection::BatchNorms& row = *inspection.add_batch_norms();
+    row.set_in_function(std::get<0>(kind));
+    row.set_spelling(std::string(std::get<1>(kind)));
+    row.set_training(std::get<2>(kind));
+    row.set_count(total);
+  }
+  return absl::OkStatus();
+}
+
+// Returns the nodes that callers are taken to use.
+absl::StatusOr<NodeList> AddOutputs(const InspectionRequest& request, const Graph& graph,
+                                    Shapes& shapes, Inspection& inspection) {
+  if (request.outputs.empty() && !inspection.signatures().empty()) return PinnedNodes(graph);
+  std::vector<Value> outputs;
+  for (const std::string& name : request.outputs) {
+    GF_ASSIGN_OR_RETURN(outputs.emplace_back(), FindValue(graph, name, "output"));
+  }
+  if (outputs.empty()) {
+    for (const Node* node : LikelyOutputs(graph)) outputs.push_back(node->output());
+  }
+  NodeList nodes;
+  for (const Value output : outputs) {
+    Describe(output, shapes, *inspection.add_outputs());
+    nodes.push_back(output.node);
+  }
+  return nodes;
+}
+
+void AddInputsAndUnusedNodes(const Graph& graph, const std::vector<bool>& needed, Shapes& shapes,
+                             Inspection& inspection) {
+  for (const Node* node : graph.Nodes()) {
+    if (!needed[node->id()]) {
+      inspection.add_unused_nodes(std::string(node->name()));
+      const size_t bytes = node->value() == nullptr ? 0 : node->value()->stored_bytes();
+      inspection.set_unused_weight_bytes(inspection.unused_weight_bytes() + bytes);
+    } else if (IsPlaceholder(node->op())) {
+      // What a signature feeds is the caller's to choose.
+      if (const size_t branches = node->fed() ? 0 : BranchesDrivenBy(*node, shapes); branches > 0) {
+        Inspection::Switch& found = *inspection.add_learning_phase_switches();
+        Describe(node->output(), shapes, *found.mutable_placeholder());
+        found.set_branches(branches);
+      } else if (!inspection.outputs().empty()) {
+        Describe(node->output(), shapes, *inspection.add_inputs());
+      }
+    }
+  }
+}
+
+v1::OptimizeOptions SuggestedOptions(const Inspection& inspection) {
+  v1::OptimizeOptions options;
+  options.set_omit_diffs(true);
+  for (const auto& input : inspection.inputs()) options.add_inputs(input.name());
+  for (const auto& output : inspection.outputs()) options.add_outputs(output.name());
+  for (const auto& found : inspection.learning_phase_switches()) {
+    const Inspection::Tensor& placeholder = found.placeholder();
+    (*options.mutable_constants())[placeholder.name()] =
+        placeholder.type() == "bool" ? "false" : "0";
+  }
+  if (!options.outputs().empty()) options.set_output_format(v1::GRAPH_DEF);
+  return options;
+}
+
+// In the current folder: "models/net.pb" gives "net_folded.pb".
+std::string OutputName(std::filesystem::path path, v1::ModelFormat input, v1::ModelFormat output) {
+  std::string extension = path.extension();
+  if (input == v1::SAVED_MODEL) {
+    std::error_code error;
+    path = std::filesystem::canonical(path, error);
+    if (!std::filesystem::is_directory(path, error)) path = path.parent_path();
+    extension.clear();
+  }
+  return absl::StrCat(path.stem().string(), "_folded", output == v1::GRAPH_DEF ? ".pb" : extension);
+}
+
+void AddNextCommand(const InspectionRequest& request, const v1::OptimizeOptions& options,
+                    Inspection& inspection) {
+  std::vector<std::string> words = {"graphfold", "optimize", request.path};
+  const auto add_flag = [&](const char* flag, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {flag, value});
+  };
+  add_flag("-o", OutputName(request.path, inspection.format(), options.output_format()));
+  add_flag("--checkpoint", request.checkpoint_prefix);
+  add_flag("--inputs", absl::StrJoin(options.inputs(), ","));
+  add_flag("--outputs", absl::StrJoin(options.outputs(), ","));
+  for (const auto& [name, value] : ByKey(options.constants()))
+    add_flag("--set", absl::StrCat(name, "=", *value));
+  // A path need not be UTF-8, but JSON must be.
+  for (const std::string& word : words)
+    inspection.add_next_command(IsUtf8(word) ? word : Printable(word));
+}
+
+void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
+                 Inspection& inspection) {
+  Inspection::Forecast& forecast = *inspection.mutable_forecast();
+  const absl::StatusOr<Optimized> trial = Optimize(model, options);
+  if (!trial.ok()) return forecast.set_error(std::string(trial.status().message()));
+  forecast.set_batch_norms_folded(trial->report.batch_norms_folded());
+  forecast.set_batch_norms_left(trial->report.batch_norms_left());
+  *forecast.mutable_size() = trial->report.after().size();
+}
+
+}  // namespace
+
+absl::StatusOr<Inspection> Inspect(const InspectionRequest& request) {
+  GF_ASSIGN_OR_RETURN(const LocalModel local,
+                      LocalModel::Read(request.path, request.checkpoint_prefix));
+  const Graph& graph = local.model.graph;
+  GF_RETURN_IF_ERROR(Verify(graph));
+  const Resources resources;
+  Constants constants(resources);
+  Shapes shapes(graph, constants);
+
+  Inspection inspection;
+  AddSizes(local, inspection);
+  if (local.model.meta != nullptr) AddSignatures(*local.model.meta, inspection);
+  GF_ASSIGN_OR_RETURN(const NodeList ends, AddOutputs(request, graph, shapes, inspection));
+  AddInputsAndUnusedNodes(graph, Ancestry(graph, ends), shapes, inspection);
+  GF_RETURN_IF_ERROR(AddBatchNorms(graph, constants, inspection));
+  const v1::OptimizeOptions options = SuggestedOptions(inspection);
+  AddNextCommand(request, options, inspection);
+  AddForecast(local.bytes, options, inspection);
+  return inspection;
+}
+
+}  // namespace graphfold

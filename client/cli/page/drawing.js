@@ -1,0 +1,107 @@
+// Small graphs as SVG. Names only ever become text nodes.
+
+const BOX = { width: 128, height: 36, across: 138, down: 56, letters: 19 };
+const MOST_MARKED = 14;
+const MOST_CONTEXT = 6;
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+function html(tag, attributes, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** The end of a name says the most. */
+function shortened(text) {
+  const letters = [...text];
+  return letters.length <= BOX.letters ? text : "…" + letters.slice(1 - BOX.letters).join("");
+}
+
+/** The boxes for `marked` nodes, and for some of their inputs as `lookUp` finds them. */
+function withContext(marked, lookUp) {
+  const boxes = new Map(marked.map((box) => [box.name, box]));
+  for (const input of marked.flatMap((box) => box.inputs ?? [])) {
+    const name = nodeOf(input);
+    if (boxes.has(name) || boxes.size >= marked.length + MOST_CONTEXT) continue;
+    boxes.set(name, { op: "", ...lookUp(name), name, mark: "context" });
+  }
+  return boxes;
+}
+
+function edgesOf(boxes) {
+  return [...boxes.values()].flatMap((to) =>
+    [...new Set(to.inputs)]
+      .map((input) => ({ from: boxes.get(nodeOf(input)), to, control: input.startsWith("^") }))
+      .filter(({ from }) => from && from !== to),
+  );
+}
+
+/** Rows of boxes, last first, with each box just above its first reader. */
+function arrange(boxes, edges) {
+  const rows = [];
+  let waiting = [...boxes.values()];
+  while (waiting.length > 0) {
+    const isRead = (box) => edges.some(({ from, to }) => from === box && waiting.includes(to));
+    const ready = waiting.filter((box) => !isRead(box));
+    // In a loop, every box has a reader.
+    const row = ready.length > 0 ? ready.slice(0, 5) : waiting.slice(-1);
+    const place = (box) => {
+      const edge = edges.findIndex(({ from }) => from === box);
+      return edge < 0 ? Infinity : (edges[edge].to.column ?? 0) * edges.length + edge;
+    };
+    row.sort((a, b) => place(a) - place(b) || 0);
+    row.forEach((box, i) => (box.column = i - (row.length - 1) / 2));
+    rows.push(row);
+    waiting = waiting.filter((box) => !row.includes(box));
+  }
+  return rows;
+}
+
+function drawBox({ name, op, mark, x, y }) {
+  return svg(
+    "g",
+    { class: `node ${mark}`, transform: `translate(${x} ${y})` },
+    svg("title", {}, `${name} (${op})`),
+    svg("rect", { x: -BOX.width / 2, width: BOX.width, height: BOX.height, rx: 5 }),
+    svg("text", { class: "op", y: 15 }, shortened(op)),
+    svg("text", { y: 29 }, shortened(name)),
+  );
+}
+
+function drawEdge({ from, to, control }) {
+  const top = from.y + BOX.height;
+  const middle = (top + to.y) / 2;
+  // An edge that skips a row swings out, to clear the boxes in between.
+  const swing = to.y - from.y > BOX.down && from.x === to.x ? BOX.width * 0.75 : 0;
+  const d = `M${from.x} ${top} C${from.x + swing} ${middle} ${to.x + swing} ${middle} ${to.x} ${to.y}`;
+  return svg("path", { class: control ? "edge control" : "edge", d });
+}
+
+/** `marked` holds nodes, each with a `mark` that colours it. Data flows downwards. */
+function drawGraph(caption, marked, lookUp) {
+  const hidden = marked.length - MOST_MARKED;
+  const boxes = withContext(marked.slice(0, MOST_MARKED), lookUp);
+  const edges = edgesOf(boxes);
+  const rows = arrange(boxes, edges).reverse();
+  const width = Math.max(1.5, ...rows.map((row) => row.length)) * BOX.across;
+  const height = Math.max(0, (rows.length - 1) * BOX.down + BOX.height) + 4;
+  rows.forEach((row, i) => {
+    for (const box of row) Object.assign(box, { x: width / 2 + box.column * BOX.across, y: i * BOX.down + 2 });
+  });
+  const size = { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": caption };
+  const remainder = hidden > 0 ? `and ${hidden.toLocaleString("en")} more` : "";
+  return html(
+    "figure",
+    {},
+    html("figcaption", {}, caption),
+    svg("svg", size, ...edges.map(drawEdge), ...[...boxes.values()].map(drawBox)),
+    html("p", { class: "quiet" }, boxes.size === 0 ? "no node" : remainder),
+  );
+}

@@ -1,0 +1,12 @@
+# Joins the files of this folder into one page, as a C++ string in report_page.inc.
+block()
+  foreach(part report.css history.js drawing.js report.js report.html)
+    set(path ${CMAKE_CURRENT_LIST_DIR}/${part})
+    string(MAKE_C_IDENTIFIER ${part} variable)
+    file(READ ${path} ${variable})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  endforeach()
+  string(CONFIGURE "${report_html}" page @ONLY)
+  file(CONFIGURE OUTPUT page/report_page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+endblock()
+target_include_directories(graphfold_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page)

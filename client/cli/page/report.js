@@ -1,0 +1,203 @@
+// Fills in the page. Long lists are stepped through, so its size does not grow with the graph.
+
+const MOST_MATCHES = 30;
+
+const page = JSON.parse(document.getElementById("data").textContent);
+const report = { passes: [], remarks: [], notes: [], ...page.report };
+const graphHistory = new GraphHistory(page.nodes ?? [], report.passes);
+
+// Protobuf's JSON gives 64-bit numbers as strings, and leaves out zeros.
+const number = (value) => Number(value ?? 0);
+const count = (value) => number(value).toLocaleString("en");
+const counted = (value, noun) => `${count(value)} ${noun}${number(value) === 1 ? "" : "s"}`;
+const seconds = (value = 0) => (value < 1 ? `${(value * 1e3).toFixed(1)} ms` : `${value.toFixed(2)} s`);
+
+function bytes(value) {
+  const unit = Math.min(3, Math.floor(Math.log2(number(value) || 1) / 10));
+  return `${(number(value) / 1024 ** unit).toFixed(unit > 0 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][unit]}`;
+}
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
+    groups.get(keyOf(item)).push(item);
+  }
+  return [...groups.values()];
+}
+
+const show = (id, ...children) => document.getElementById(id).replaceChildren(...children);
+const quiet = (text) => html("span", { class: "quiet" }, text);
+const key = (mark, text = mark) => html("span", { class: `key ${mark}` }, `■ ${text}`);
+const marked = (nodes, mark) => nodes.map((node) => ({ ...node, mark }));
+const bar = (share, kind = "") => html("div", { class: `bar ${kind}`, style: `width: ${100 * share || 0}%` });
+
+function table(headings, rows) {
+  const line = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
+  const lines = [line("th", headings), ...rows.map((row) => line("td", row))];
+  return html("div", { class: "card" }, html("table", {}, ...lines));
+}
+
+/** A card that shows `items` one at a time. */
+function steppedCard(title, items, draw) {
+  const body = html("div", {});
+  const stepper = html("div", { class: "stepper" });
+  const back = html("button", { "aria-label": "Previous" }, "‹");
+  const position = quiet("");
+  const forward = html("button", { "aria-label": "Next" }, "›");
+  const go = (index) => {
+    body.replaceChildren(...draw(items[index]));
+    position.textContent = `${count(index + 1)} of ${count(items.length)}`;
+    back.onclick = () => go((index + items.length - 1) % items.length);
+    forward.onclick = () => go((index + 1) % items.length);
+  };
+  go(0);
+  if (items.length > 1) stepper.append(back, position, forward);
+  return html("div", { class: "card" }, html("div", { class: "heading" }, html("h3", {}, ...title), stepper), body);
+}
+
+function drawRewrite({ node, added, removed, changed, time }) {
+  const side = (caption, nodes, at) => {
+    // The node that the rewrite is about must be among those drawn.
+    nodes.sort((a, b) => (b.name === node) - (a.name === node));
+    return drawGraph(caption, nodes, (name) => graphHistory.nodeAt(name, at));
+  };
+  const before = [...marked(changed.map((change) => change.before), "changed"), ...marked(removed, "removed")];
+  const after = [...marked(changed.map((change) => change.after), "changed"), ...marked(added, "added")];
+  const attributes = [...new Set(changed.flatMap((change) => change.attributes ?? []))];
+  const facts = [node && `at ${node}`, attributes.length > 0 && `sets or removes: ${attributes.join(", ")}`];
+  return [
+    html("p", { class: "quiet" }, facts.filter(Boolean).join("; ")),
+    html("div", { class: "columns" }, side("Before", before, time - 1), side("After", after, time)),
+  ];
+}
+
+function rewriteCard(rewrites) {
+  const [{ rule, pass }] = rewrites;
+  return steppedCard([rule ?? "", " ", quiet(`in ${pass}`)], rewrites, drawRewrite);
+}
+
+function drawRemark(remark) {
+  // A function's nodes are not those of the main graph, whatever their names.
+  const lookUp = (name) => (remark.function ? null : graphHistory.nodeAt(name, Infinity));
+  const box = (name, op, mark) => ({ op, ...lookUp(name), name, mark });
+  const blocked = remark.blocker && remark.blocker !== remark.node;
+  const boxes = [box(remark.node, remark.op, remark.blocker === remark.node ? "blocker" : "subject")];
+  if (blocked) boxes.push(box(remark.blocker, remark.blocker_op, "blocker"));
+  const line = (label, text) => html("p", {}, html("strong", {}, label), text);
+  const words = html(
+    "div",
+    {},
+    line("Node: ", `${remark.node} (${remark.op})${remark.function ? ` in ${remark.function}` : ""}`),
+    blocked ? line("Blocked by: ", `${remark.blocker} (${remark.blocker_op})`) : "",
+    line("Why: ", remark.message ?? ""),
+    line("What to do: ", remark.advice ?? ""),
+  );
+  return [html("div", { class: "columns" }, words, drawGraph("In the result", boxes, lookUp))];
+}
+
+function remarkCard(remarks) {
+  const batchNorms = remarks.filter((remark) => remark.is_batch_norm).length;
+  const kinds = [[batchNorms, "batch norm"], [remarks.length - batchNorms, "scaling"]];
+  const total = kinds.filter(([n]) => n > 0).map(([n, noun]) => counted(n, noun)).join(" and ");
+  return steppedCard([String(remarks[0].reason), " ", quiet(total)], remarks, drawRemark);
+}
+
+function showHeadline() {
+  const { before, after } = report;
+  const folded = number(report.batch_norms_folded);
+  const figures = [
+    [`${count(folded)} of ${count(folded + number(report.batch_norms_left))}`, "batch norms folded"],
+    [`${count(before.size.nodes)} → ${count(after.size.nodes)}`, "nodes"],
+    [`${bytes(before.model_bytes)} → ${bytes(after.model_bytes)}`, "model size"],
+    [seconds(report.seconds), "to optimize"],
+  ];
+  document.title = `${page.model}: graphfold report`;
+  show("model", page.model);
+  show("origin", `graphfold ${report.graphfold_version} (${report.simd_target})`);
+  show("figures", ...figures.map(([figure, label]) => html("div", { class: "card" }, html("strong", {}, figure), quiet(label))));
+  const notes = [...report.notes];
+  for (const pass of report.passes) {
+    if (pass.changes_values) notes.push(`${pass.name} may change the values of the outputs.`);
+    if (pass.ignored_error) notes.push(`Ignored error in ${pass.name}: ${pass.ignored_error}`);
+  }
+  show("notes", ...notes.map((note) => html("li", {}, note)));
+}
+
+function showPasses() {
+  const longest = Math.max(...report.passes.map((pass) => pass.seconds ?? 0));
+  const rows = report.passes.map((pass) => [
+    pass.name, count(pass.rewrites), count(pass.after?.nodes), seconds(pass.seconds), bar(pass.seconds / longest),
+  ]);
+  show("passes", html("h2", {}, "Passes"), table(["Pass", "Rewrites", "Nodes", "Time", ""], rows));
+}
+
+function showOps() {
+  const counts = (summary) => new Map((summary.op_counts ?? []).map((entry) => [entry.op, number(entry.count)]));
+  const [before, after] = [counts(report.before), counts(report.after)];
+  const ops = [...new Set([...before.keys(), ...after.keys()])].map((op) => [op, before.get(op) ?? 0, after.get(op) ?? 0]);
+  ops.sort((a, b) => Math.max(b[1], b[2]) - Math.max(a[1], a[2]));
+  const most = Math.max(ops[0]?.[1], ops[0]?.[2]);
+  const rows = ops.map(([op, was, now]) => [
+    op, count(was), count(now), html("div", {}, bar(was / most, "before"), bar(now / most)),
+  ]);
+  show("ops", html("h2", {}, "Ops"), table(["Op", "Before", "After", ""], rows));
+}
+
+function showChanges() {
+  const bySize = (a, b) => b.length - a.length;
+  const remarks = groupBy(report.remarks, (remark) => remark.reason).sort(bySize);
+  if (remarks.length > 0) {
+    const title = html("h2", {}, "Not folded", key("subject", "left in place"), key("blocker", "in the way"));
+    show("remarks", title, ...remarks.map(remarkCard));
+  }
+  const kinds = groupBy(graphHistory.rewrites, ({ pass, rule }) => `${pass} ${rule}`);
+  // Folds are what the reader came for.
+  const isFold = ([{ rule }]) => /fold_(into|affine|batch)/.test(rule);
+  kinds.sort((a, b) => isFold(b) - isFold(a));
+  const title = html("h2", {}, "Rewrites", key("removed"), key("added"), key("changed"));
+  show("rewrites", title, ...(kinds.length > 0 ? kinds.map(rewriteCard) : [quiet("Nothing changed.")]));
+}
+
+/** A line about one node, which opens to show its remarks and rewrites. */
+function matchCard(name, open) {
+  const remarks = report.remarks.filter((remark) => remark.node === name || remark.blocker === name);
+  const rewrites = graphHistory.rewritesOf(name);
+  const op = graphHistory.states.get(name).findLast((state) => state.node)?.node.op ?? "";
+  const facts = [op, graphHistory.fateOf(name), ...new Set(remarks.map((remark) => remark.reason))];
+  const summary = html("summary", {}, html("strong", {}, name), " ", quiet(facts.join(", ")));
+  const card = html("details", { class: "card" }, summary);
+  const unfold = () => {
+    const cards = [
+      ...groupBy(remarks, (remark) => remark.reason).map(remarkCard),
+      ...groupBy(rewrites, ({ pass, rule }) => `${pass} ${rule}`).map(rewriteCard),
+    ];
+    card.replaceChildren(summary, ...(cards.length > 0 ? cards : [html("p", {}, "No pass touched it.")]));
+  };
+  if (open) unfold();
+  else card.addEventListener("toggle", unfold, { once: true });
+  card.open = open;
+  return card;
+}
+
+function showMatches(text) {
+  const query = nodeOf(text.trim());
+  if (query === "") return show("matches");
+  const lowered = query.toLowerCase();
+  const names = [...graphHistory.states.keys()].filter((name) => name !== query && name.toLowerCase().includes(lowered));
+  if (graphHistory.states.has(query)) names.unshift(query);
+  const rest = names.length > MOST_MATCHES ? quiet(` (the first ${MOST_MATCHES} are shown)`) : "";
+  const cards = names.slice(0, MOST_MATCHES).map((name) => matchCard(name, name === query || names.length === 1));
+  show("matches", html("h2", {}, `${counted(names.length, "node")} found`, rest), ...cards);
+}
+
+showHeadline();
+showChanges();
+showPasses();
+showOps();
+
+// report.html#node=NAME links to a node.
+const search = document.getElementById("search");
+search.addEventListener("input", () => showMatches(search.value));
+search.value = new URLSearchParams(location.hash.slice(1)).get("node") ?? "";
+showMatches(search.value);

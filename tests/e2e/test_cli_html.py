@@ -1,0 +1,111 @@
+"""The page of `--html`, as headless Chromium draws it."""
+
+import json
+import re
+import subprocess
+import urllib.parse
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from cli_graphs import rename, two_batch_norms, v1, write
+
+CHROMIUM = [
+    "chromium",
+    "--headless",
+    "--no-sandbox",  # It cannot make one as root, or in a container.
+    "--disable-gpu",
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--enable-logging=stderr",
+    "--dump-dom",
+]
+MARKUP = "</script><img src=x onerror=\"document.title='hit'\"><!--&amp;{{data}}"
+
+
+class Tree(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.builder = ElementTree.TreeBuilder()
+        self.feed(text.strip())
+        self.root = self.builder.close()
+
+    def handle_starttag(self, tag, attributes):
+        self.builder.start(tag, dict(attributes))
+        if tag in ("meta", "input", "img"):
+            self.builder.end(tag)
+
+    def handle_endtag(self, tag):
+        self.builder.end(tag)
+
+    def handle_data(self, data):
+        self.builder.data(data)
+
+
+@pytest.fixture
+def draw(cli, tmp_path):
+    """Optimizes a graph, opens its page on a search, runs `script` there and returns the DOM."""
+
+    def run(graph, search="", script=""):
+        page = tmp_path / "page.html"
+        model = write(graph, tmp_path / "<b>model.pb")
+        cli("optimize", model, "-o", tmp_path / "out.pb", "--html", page)
+        page.write_text(page.read_text().replace("</body>", f"<script>{script}</script></body>"))
+        url = f"{page.as_uri()}#node={urllib.parse.quote(search)}"
+        command = [*CHROMIUM, f"--user-data-dir={tmp_path / 'profile'}", url]
+        browser = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+        # Errors in scripts, and any request that the page's policy stopped.
+        assert re.findall(r".*:CONSOLE.*", browser.stderr) == []
+        return Tree(browser.stdout).root
+
+    return run
+
+
+def text(root, section):
+    return " ".join(root.find(f".//*[@id='{section}']").itertext())
+
+
+def boxes(root, section, mark):
+    return [
+        title.text
+        for title in root.iterfind(f".//*[@id='{section}']//g[@class='node {mark}']/title")
+    ]
+
+
+def test_the_page_shows_figures_rewrites_and_remarks(draw):
+    typing = 'search.value = "FILT"; search.dispatchEvent(new Event("input"));'
+    root = draw(two_batch_norms(), script=typing)
+    assert "1 of 2 batch norms folded" in text(root, "figures")
+    assert "fold_affine" in text(root, "passes")
+    assert "FusedBatchNormV3 2 1" in text(root, "ops")
+    changed = boxes(root, "rewrites", "changed")
+    assert "norm (FusedBatchNormV3)" in changed + boxes(root, "rewrites", "removed")
+    assert "norm (BiasAdd)" in changed + boxes(root, "rewrites", "added")
+    assert "conv (Conv2D)" in changed + boxes(root, "rewrites", "context")
+    assert re.search("VALUE_SHARED .* What to do: +\\w", text(root, "remarks"))
+    assert boxes(root, "remarks", "subject") == ["stuck (FusedBatchNormV3)"]
+    assert boxes(root, "remarks", "blocker") == ["peek (Tanh)"]
+    assert re.match(r"1 node found +filter +Const, changed", text(root, "matches"))
+
+
+def test_a_name_like_markup_stays_text(draw):
+    root = draw(rename(two_batch_norms(), {"stuck": MARKUP}), search=MARKUP)
+    assert [element.tag for element in root.iter() if element.tag in ("img", "b")] == []
+    assert root.findtext(".//title").endswith("<b>model.pb: graphfold report")
+    assert boxes(root, "matches", "subject") == [f"{MARKUP} (FusedBatchNormV3)"]
+    assert len(json.loads(root.findtext(".//*[@id='data']"))["nodes"]) == len(
+        two_batch_norms().node
+    )
+
+
+def test_the_page_does_not_grow_with_the_graph(draw):
+    graph = v1.GraphDef()
+    graph.node.add(name="n0", op="Placeholder").attr["dtype"].type = 1
+    for i in range(1, 80_000):
+        op = "Identity" if i % 2 == 0 else "Tanh"
+        graph.node.add(name=f"n{i}", op=op, input=[f"n{i - 1}"]).attr["T"].type = 1
+    step_back = 'document.querySelector("#rewrites button").click();'
+    root = draw(graph, search="n7", script=step_back)
+    assert "11,111 nodes found" in text(root, "matches")
+    assert "39,999 of 39,999" in text(root, "rewrites")
+    assert len(list(root.iter())) < 1000
