@@ -1,0 +1,184 @@
+"""Runs the benchmarks, and prints their figures as Markdown tables.
+
+It leaves TensorFlow to other processes, whose memory would count towards each program's peak.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BUILD = HERE.parents[1] / "build"
+MODELS = BUILD / "bench"
+NETWORKS = ["resnet50-keras2", "resnet50-keras3", "mobilenetv2-keras3"]
+RACED = [*NETWORKS[:2], "60-wide-layers", "1000-layers", "10000-layers"]
+PEERS = ["Grappler", "optimize_for_inference"]
+PEER_LIMIT_SECONDS = 120
+ROUNDS = 11
+MEBIBYTE = 1 << 20
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True, order=True)
+class Cost:
+    seconds: float
+    peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s, {self.peak_mib:.0f} MiB"
+
+
+def model_file(name: str) -> Path:
+    return MODELS / f"{name}.pb"
+
+
+def script(name: str, *arguments: str | Path) -> Command:
+    return [sys.executable, HERE / f"{name}.py", *arguments]
+
+
+def optimize(model: Path, out: Path) -> Command:
+    return [BUILD / "bin/graphfold", "optimize", model, "-o", out, "--inputs=x", "--outputs=y"]
+
+
+def run(command: Command) -> tuple[Cost, str]:
+    """Raises CalledProcessError if the command fails."""
+    began = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    assert child.stdout is not None
+    output = child.stdout.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    cost = Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return cost, output
+
+
+def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (head, ["---"] * len(head), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+
+
+def race(model: Path, out: Path) -> dict[str, Cost | None]:
+    copy = ["dd", f"if={model}", f"of={out}", "bs=1M", "status=none"]
+    commands = {"copy": copy, "graphfold": optimize(model, out)}
+    rounds: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(ROUNDS):
+        for name, command in commands.items():
+            rounds[name].append(run(command)[0])
+            out.unlink()
+    costs: dict[str, Cost | None] = {
+        name: statistics.median_low(each)  # type: ignore[type-var]
+        for name, each in rounds.items()
+    }
+    for peer in PEERS:
+        command = script("tensorflow_optimizers", peer, model, out)
+        try:
+            cost, seconds = run(["timeout", str(PEER_LIMIT_SECONDS), *command])
+            costs[peer] = Cost(float(seconds), cost.peak_mib)
+        except subprocess.CalledProcessError:
+            costs[peer] = None
+        out.unlink(missing_ok=True)
+    return costs
+
+
+def files(out: Path) -> None:
+    races = {name: race(model_file(name), out) for name in RACED}
+    seconds = {
+        name: {rival: cost.seconds if cost else None for rival, cost in costs.items()}
+        for name, costs in races.items()
+    }
+    rows = []
+    for name, costs in races.items():
+        copy, ours, *peers = costs.values()
+        assert copy and ours
+        size = model_file(name).stat().st_size / MEBIBYTE
+        best = min(filter(None, peers), default=None)
+        rows.append(
+            [f"{name}, {size:.0f} MiB", f"{copy.seconds:.3g} s", ours]
+            + [peer or "no result" for peer in peers]
+            + [f"{ours.seconds / copy.seconds:.2f}"]
+            + [f"{best.seconds / ours.seconds:.0f}" if best else ""]
+        )
+    print_table(["Model", "Copy", "graphfold", *PEERS, "Over the copy", "Times as fast"], rows)
+
+    from plot import draw  # Only now, so that it is in no peak.
+
+    draw(seconds, MODELS / "performance.png")
+
+
+def saved_model(_: Path) -> None:
+    print(run(script("freeze_saved_model"))[1], end="")
+
+
+def grpc(_: Path) -> None:
+    models = map(model_file, ["resnet50-keras2", "10000-layers", "10-layers"])
+    _cost, figures = run([BUILD / "bin/grpc_benchmark", BUILD / "bin/graphfold-server", *models])
+    print_table(["Figure", "Value"], json.loads(figures).items())
+
+
+def kernels(_: Path) -> None:
+    options = ["filter=512MiB", "format=json", "repetitions=5", "min_time=0.2"]
+    options.append("enable_random_interleaving=true")
+    _cost, report = run([BUILD / "bin/scale_benchmark", *(f"--benchmark_{o}" for o in options)])
+    speeds = {
+        entry["run_name"].removeprefix("512MiB/"): entry["bytes_per_second"]
+        for entry in json.loads(report)["benchmarks"]
+        if entry.get("aggregate_name") == "median"
+    }
+    memcpy = speeds.pop("memcpy")
+    shares: dict[str, dict[str, str]] = {}
+    for name, speed in sorted(speeds.items()):
+        kind, dtype, *layout = name.split("/")
+        row = layout[0] if kind == "kernel" else kind
+        shares.setdefault(row, {})[dtype] = f"{speed / memcpy:.0%}"
+    print(f"memcpy: {memcpy / 1e9:.1f} GB/s\n")
+    dtypes = ["float", "double", "half", "bfloat16"]
+    print_table(["Case", *dtypes], ([row, *map(by.get, dtypes)] for row, by in shares.items()))
+
+
+def serving(out: Path) -> None:
+    rows = []
+    for name in NETWORKS:
+        run(optimize(model_file(name), out))
+        times = json.loads(run(script("serve_models", model_file(name), out))[1])
+        rows.append(
+            [name]
+            + [
+                f"{before * 1e3:.1f} → {after * 1e3:.1f} ms ({before / after:.2f}×)"
+                for before, after in (times["load"], times["answer"])
+            ]
+        )
+    print_table(["Model", "Load", "Answer"], rows)
+
+
+PARTS = {part.__name__: part for part in (files, saved_model, grpc, kernels, serving)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := [part for part in parts if part not in PARTS]:
+        parser.error(f"there is no part {unknown[0]!r}")
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    MODELS.mkdir(exist_ok=True)
+    subprocess.run(script("make_models", MODELS), check=True)
+    # In memory, so that no disk is measured.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        for part in parts:
+            print(f"\n## {part}\n", flush=True)
+            PARTS[part](Path(scratch) / "out.pb")
+
+
+if __name__ == "__main__":
+    main()
