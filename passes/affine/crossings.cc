@@ -49,6 +49,33 @@ std::optional<AxisMap> Transposed(const Operands& in) {
                                                                           : std::nullopt;
 }
 
+std::optional<AxisMap> Stacked(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  const int64_t axis = in.node.IntAttr("axis").value_or(0);
+  axes.insert(axes.begin() + *AxisIndex(axis, std::ssize(axes) + 1), kMixed);
+  return axes;
+}
+
+std::optional<AxisMap> Sliced(const Operands& in) {
+  if (in.node.IntAttr("new_axis_mask").value_or(0) != 0) return std::nullopt;
+  const SlicePlan plan = *SlicePlan::Of(in);
+  const Shape& input = *in.shape(0);
+  AxisMap axes = SameAxes(input.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (plan.counts[axis] != input[axis] || plan.steps[axis] != 1) axes[axis] = kMixed;
+  }
+  return axes;
+}
+
+std::optional<AxisMap> Tiled(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  if (!in.sizes(1) || in.sizes(1)->size() != axes.size()) return std::nullopt;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if ((*in.sizes(1))[axis] != 1) axes[axis] = kMixed;
+  }
+  return axes;
+}
+
 std::optional<AxisMap> Pooled(const Operands& in) {
   AxisMap axes = SameAxes(in.shape(0)->size());
   for (const absl::string_view attr : {"ksize", "strides"}) {
@@ -87,7 +114,7 @@ std::optional<AxisMap> Blocked(const Operands& in) {
   return axes;
 }
 
-enum class Form { kElementwise, kAxisMap, kReshape, kConcat, kSum };
+enum class Form { kElementwise, kAxisMap, kReshape, kStack, kConcat, kSum };
 
 // What an op commutes with, besides a positive scale.
 enum Commutes { kPositiveScale = 0, kNegativeScale = 1, kShift = 2, kAnything = 3 };
@@ -102,26 +129,35 @@ struct Row {
 constexpr Row kCrossings[] = {
     {Op::kStopGradient, kAnything, Form::kElementwise},
     {Op::kSnapshot, kAnything, Form::kElementwise},
+    {Op::kEnsureShape, kAnything, Form::kElementwise},
+    {Op::kCheckNumerics, kAnything, Form::kElementwise},
     {Op::kRelu, kPositiveScale, Form::kElementwise},
     {Op::kLeakyRelu, kPositiveScale, Form::kElementwise},
     {Op::kReshape, kAnything, Form::kReshape},
     {Op::kSqueeze, kAnything, Form::kAxisMap, Squeezed},
     {Op::kExpandDims, kAnything, Form::kAxisMap, Expanded},
     {Op::kTranspose, kAnything, Form::kAxisMap, Transposed},
+    {Op::kSlice, kAnything, Form::kAxisMap, Sliced},
+    {Op::kStridedSlice, kAnything, Form::kAxisMap, Sliced},
+    {Op::kTile, kAnything, Form::kAxisMap, Tiled},
     {Op::kBatchToSpaceND, kAnything, Form::kAxisMap, Blocked},
     {Op::kSpaceToBatchND, kNegativeScale, Form::kAxisMap, Blocked},
     {Op::kPad, kNegativeScale, Form::kAxisMap, Padded},
     {Op::kMirrorPad, kAnything, Form::kAxisMap, Padded},
     {Op::kMean, kAnything, Form::kAxisMap, Reduced},
+    {Op::kMax, kShift, Form::kAxisMap, Reduced},
     {Op::kAvgPool, kAnything, Form::kAxisMap, Pooled},
     {Op::kAvgPool3D, kAnything, Form::kAxisMap, Pooled},
     {Op::kMaxPool, kShift, Form::kAxisMap, Pooled},
     {Op::kMaxPool3D, kShift, Form::kAxisMap, Pooled},
     {Op::kResizeNearestNeighbor, kAnything, Form::kAxisMap, Resized},
+    {Op::kResizeBilinear, kAnything, Form::kAxisMap, Resized},
+    {Op::kPack, kAnything, Form::kStack, Stacked},
     {Op::kConcat, kAnything, Form::kConcat},
     {Op::kConcatV2, kAnything, Form::kConcat},
     {Op::kAdd, kAnything, Form::kSum},
     {Op::kAddV2, kAnything, Form::kSum},
+    {Op::kAddN, kAnything, Form::kSum},
 };
 
 const Row* RowOf(Op op) {
@@ -161,7 +197,7 @@ OrRefusal<Affine> Reshaped(const Node& node, const Affine& affine, const Shape& 
   return Refusal{Reason::kNotPerChannel, &node};
 }
 
-// Carries `affine` from one side of an op with one data input to the other.
+// Carries `affine` between the output of an op and its first input.
 OrRefusal<Affine> Carry(const Node& node, const Row& row, Affine affine, bool forward,
                         PassContext& context) {
   if (row.form == Form::kElementwise || (affine.uniform() && affine.rank == 0)) return affine;
@@ -222,12 +258,18 @@ OrRefusal<std::vector<InputChange>> SplitOverSum(const Node& node, const Affine&
   if (!affine.scales()) return Refusal{Reason::kNoLayer, &node};
   Affine scale_only = affine;
   std::ranges::fill(scale_only.shift, 0);
-  return std::vector<InputChange>{{0, affine}, {1, std::move(scale_only)}};
+  std::vector<InputChange> changes = {{0, affine}};
+  for (int slot = 1; slot < node.input_count(); ++slot) changes.push_back({slot, scale_only});
+  return changes;
 }
 
 }  // namespace
 
-bool IsCrossing(Op op) { return RowOf(op) != nullptr; }
+// ResizeBilinear gives floats, whatever it takes.
+bool IsCrossing(const Node& node) {
+  return RowOf(node.op()) != nullptr && node.input_count() > 0 &&
+         node.TypeAttr("T") == node.output_type();
+}
 
 std::optional<Reason> BroadcastRisk(const Affine& affine, const PartialShape& shape) {
   if (affine.uniform() && affine.rank == 0) return std::nullopt;
@@ -246,15 +288,19 @@ OrRefusal<std::vector<InputChange>> CrossBackward(const Node& node, const Affine
   if (row.form == Form::kSum) return SplitOverSum(node, affine);
   OrRefusal<Affine> carried = Carry(node, row, affine, false, context);
   if (!carried.ok()) return carried.refusal();
-  return std::vector<InputChange>{{0, std::move(*carried)}};
+  std::vector<InputChange> changes;
+  for (int slot = 0; slot < (row.form == Form::kStack ? node.input_count() : 1); ++slot) {
+    changes.push_back({slot, *carried});
+  }
+  return changes;
 }
 
 OrRefusal<Affine> CrossForward(const Node& node, int slot, const Affine& affine,
                                PassContext& context) {
   const Row& row = *RowOf(node.op());
-  if (slot != 0 || row.form == Form::kConcat || row.form == Form::kSum) {
-    return Refusal{Reason::kNoLayer, &node};
-  }
+  const bool joins =
+      row.form == Form::kStack || row.form == Form::kConcat || row.form == Form::kSum;
+  if (slot != 0 || joins) return Refusal{Reason::kNoLayer, &node};
   if (!Allows(row, affine)) {
     return Refusal{row.commutes == kNegativeScale ? Reason::kZeroPadding : Reason::kDoesNotCommute,
                    &node};

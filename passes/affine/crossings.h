@@ -8,7 +8,7 @@
 // The ops that may stand between a scaling and a layer.
 namespace graphfold {
 
-bool IsCrossing(Op op);
+bool IsCrossing(const Node& node);
 
 // What one input must undergo.
 struct InputChange {

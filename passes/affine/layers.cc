@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/analysis/einsum.h"
 #include "passes/analysis/shape_rules.h"
 
 namespace graphfold {
@@ -29,6 +30,7 @@ constexpr Row kLayers[] = {
     {Op::kBatchMatMul, Kind::kMatrix, 0, 0, "adj_x", "adj_y"},
     {Op::kBatchMatMulV2, Kind::kMatrix, 0, 0, "adj_x", "adj_y"},
     {Op::kBatchMatMulV3, Kind::kMatrix, 0, 0, "adj_x", "adj_y"},
+    {Op::kEinsum, Kind::kMatrix, 0, 0},
 };
 
 // The last two axes of the weights, whichever way round they are stored.
@@ -59,6 +61,13 @@ std::optional<Layer> Layer::Of(const Node& node) {
               .rank = row->rank,
               .weights_transposed = row->kind == Kind::kTransposed};
   if (!IsFloating(layer.dtype)) return std::nullopt;
+  if (node.op() == Op::kEinsum) {
+    const std::optional<DenseEinsum> dense = DenseEinsum::Of(node);
+    if (!dense) return std::nullopt;
+    layer.weights_transposed = dense->weights_transposed;
+    layer.may_give_vector = true;
+    return layer;
+  }
   if (row->kind == Kind::kMatrix) {
     const std::optional<bool> data = node.BoolAttr(row->transposes_data);
     const std::optional<bool> weights = node.BoolAttr(row->transposes_weights);

@@ -48,6 +48,7 @@ struct Layer {
   int output_channel_axis = -1;
   // Whether the weights end in [out, in] and not [in, out].
   bool weights_transposed = false;
+  bool may_give_vector = false;
 };
 
 }  // namespace graphfold

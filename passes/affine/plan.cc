@@ -97,7 +97,7 @@ class Planner {
   }
 
   bool MayCross(const Node& node) const {
-    return rules_.crossings.Has(node.op()) && IsCrossing(node.op());
+    return rules_.crossings.Has(node.op()) && IsCrossing(node);
   }
 
   // That an op in between is shared is worth saying only if the scaling could have crossed it.
@@ -208,6 +208,11 @@ class Planner {
     if (!FitIn(absorption.layer.dtype, absorption.bias) ||
         !FitIn(DType::kDouble, absorption.scaling.factors)) {
       return Refusal{Reason::kNotFinite, &node};
+    }
+    // A BiasAdd takes no vector.
+    if (!absorption.bias.empty() && absorption.layer.may_give_vector &&
+        context_.shapes().RankOf(node.output()).value_or(0) < 2) {
+      return Refusal{Reason::kShapeUnknown, &node};
     }
     if (!absorption.scaling.factors.empty()) {
       OrRefusal<StoredTensor> scaled =

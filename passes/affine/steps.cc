@@ -36,6 +36,47 @@ std::optional<int> VaryingAxis(const Shape& shape) {
   return axis - shape.end();
 }
 
+// One value for each index of one axis, if `tensor` only repeats those along the others.
+std::optional<Tensor> WithoutRepeats(const Tensor& tensor) {
+  int64_t inner = 1;
+  for (int axis = tensor.rank() - 1; axis >= 0; inner *= tensor.shape()[axis--]) {
+    const int64_t size = tensor.shape()[axis];
+    int64_t i = 0;
+    while (i < tensor.size() && tensor.DoubleAt(i) == tensor.DoubleAt(i / inner % size * inner))
+      ++i;
+    if (i < tensor.size()) continue;
+    std::vector<double> values;
+    for (int64_t index = 0; index < size; ++index) values.push_back(tensor.DoubleAt(index * inner));
+    if (std::ranges::count(values, values[0]) == size) values.resize(1);
+    Shape shape(tensor.rank(), 1);
+    shape[axis] = std::ssize(values);
+    return Tensor::OfDoubles(tensor.dtype(), shape, values);
+  }
+  return std::nullopt;
+}
+
+// The constant of `step`, with at most one axis above 1.
+OrRefusal<Tensor> PerChannelTerms(const ConstantValue& constant, const Step& step,
+                                  PassContext& context) {
+  const Shape& shape = constant.stored.shape();
+  const Refusal not_per_channel{Reason::kNotPerChannel, step.input().node};
+  const bool is_vector = VaryingAxis(shape).has_value();
+  if (!is_vector) {
+    // The repeats can go only if they do not broadcast the input.
+    const int64_t count = ElementCount(shape).value_or(0);
+    const PartialShape input = context.shapes().Of(step.input());
+    if (count == 0 || count > kMostChannels ||
+        !SymbolicallyEqual(BroadcastSymbolically(input, shape), input)) {
+      return not_per_channel;
+    }
+  }
+  std::optional<Tensor> tensor = context.constants().Load(constant);
+  if (!tensor) return Refusal{Reason::kTooLarge, step.node};
+  if (!is_vector) tensor = WithoutRepeats(*tensor);
+  if (!tensor) return not_per_channel;
+  return *std::move(tensor);
+}
+
 void SetTerms(Op op, int data_slot, std::vector<double> values, Affine& affine) {
   affine = affine.Spread(std::ssize(values));
   const bool divides = op == Op::kRealDiv || op == Op::kDiv;
@@ -57,12 +98,9 @@ std::optional<OrRefusal<Step>> ArithmeticStep(Step step, bool either_side, PassC
   if (!constant || constant->stored.dtype() != step.dtype || constants.IsConstant(step.input())) {
     return std::nullopt;
   }
-  const Shape& shape = constant->stored.shape();
-  const std::optional<int> axis = VaryingAxis(shape);
-  if (!axis) return Refusal{Reason::kNotPerChannel, step.input().node};
-  const std::optional<Tensor> tensor = constants.Load(*constant);
-  if (!tensor) return Refusal{Reason::kTooLarge, &node};
-  step.affine.axis = *axis;
+  const OrRefusal<Tensor> tensor = PerChannelTerms(*constant, step, context);
+  if (!tensor.ok()) return tensor.refusal();
+  step.affine.axis = *VaryingAxis(tensor->shape());
   step.affine.rank = tensor->rank();
   if (HasChannelsFirst(node)) {
     const std::optional<int> rank = context.shapes().RankOf(step.input());

@@ -74,13 +74,30 @@ bool HasEffect(const FunctionBody::BodyNode& node) {
   return node.def->stateful && GuardsOf(*node.def) == kWritesState;
 }
 
+// Keras has each grouped convolution compiled, because CPUs once had no kernel for
+// one. For two dimensions with the channels last, they now do.
+bool OnlyConvolves(const FunctionBody& body) {
+  int convolutions = 0;
+  for (const FunctionBody::BodyNode& node : body.nodes) {
+    using enum Op;
+    constexpr Op kPlumbing[] = {kConst, kIdentity, kNoOp, kReadVariableOp, kExpandDims, kSqueeze};
+    if (std::ranges::count(kPlumbing, node.def->op) > 0) continue;
+    if (node.def->op != kConv2D ||
+        node.def->AttrOrDefault(node.attrs, "data_format")->AsString() != "NHWC") {
+      return false;
+    }
+    ++convolutions;
+  }
+  return convolutions == 1;
+}
+
 // What completes "was left alone, because"; null if the call can be inlined.
 const char* Obstacle(const Node& call, const absl::StatusOr<FunctionBody>& body,
                      const Graph& graph) {
   if (call.fed()) return "it is an input";
   if (!body.ok()) return "its function uses a custom op's outputs, or is damaged";
-  if (body->keep_whole || call.BoolAttr("_noinline") == true ||
-      call.BoolAttr("_XlaMustCompile") == true) {
+  const bool compiled = call.BoolAttr("_XlaMustCompile") == true;
+  if (compiled ? !OnlyConvolves(*body) : body->keep_whole || call.BoolAttr("_noinline") == true) {
     return "its function is marked to be compiled or kept whole";
   }
   if (std::ranges::any_of(body->nodes, OwnsState)) return "its function has state of its own";

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/analysis/einsum.h"
 #include "passes/analysis/shape_rules.h"
 
 namespace graphfold {
@@ -82,6 +83,15 @@ PartialShape MultiplyMatrices(const Operands& in) {
   return shape;
 }
 
+PartialShape Einsum(const Operands& in) {
+  const std::optional<DenseEinsum> dense = DenseEinsum::Of(in.node);
+  if (!dense) return std::nullopt;
+  PartialShape shape = dense->rank ? in.Ranked(0, *dense->rank) : in.shape(0);
+  if (!shape || shape->empty()) return std::nullopt;
+  shape->back() = in.Ranked(1, 2)[dense->weights_transposed ? 0 : 1];
+  return shape;
+}
+
 PartialShape Resize(const Operands& in) {
   Shape shape = in.Ranked(0, 4);
   const bool spelled = in.sizes(1) && in.sizes(1)->size() == 2;
@@ -138,6 +148,7 @@ ShapeRule NetworkShapeRuleOf(Op op) {
     case kAvgPool3D: case kMaxPool3D: return OneShape<Pool<3>>;
     case kMatMul: case kBatchMatMul: case kBatchMatMulV2: case kBatchMatMulV3:
       return OneShape<MultiplyMatrices>;
+    case kEinsum: return OneShape<Einsum>;
     case kResizeArea: case kResizeBicubic: case kResizeBilinear: case kResizeNearestNeighbor:
       return OneShape<Resize>;
     case kSpaceToBatchND: case kBatchToSpaceND: return OneShape<MoveBlocksAcrossBatch>;
