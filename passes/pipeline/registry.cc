@@ -33,6 +33,9 @@ absl::Span<const PassDef> Passes() {
        "Takes a PlaceholderWithDefault that is no input as its default."},
       {"remove_training_leftovers", RemoveTrainingLeftovers,
        "Repairs a graph that was frozen with its updates of statistics."},
+      {"remove_dropout", RemoveDropout, "Removes a dropout whose rate is the constant 0."},
+      {"sink_constants", SinkConstants,
+       "Moves weights into the loop or branch of TensorFlow 1 that alone reads them."},
       {"remove_identities", RemoveIdentities,
        "Removes Identity nodes and control edges that do nothing."},
       {"remove_unused_nodes", RemoveUnusedNodes,
@@ -133,7 +136,8 @@ absl::Span<const PipelineDef> BuiltInPipelines() {
        // A frozen flag may decide a branch, and a dead branch may be all that wrote a variable.
        "use_placeholder_defaults remove_unused_nodes inline_functions freeze_variables "
        "fold_branches freeze_variables remove_training_leftovers remove_identities "
-       "fold_constants(clear_output_shapes=false) fold_affine remove_unused_nodes"},
+       "remove_dropout sink_constants fold_constants(clear_output_shapes=false) fold_affine "
+       "remove_unused_nodes"},
   };
   return kPipelines;
 }

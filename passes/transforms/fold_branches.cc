@@ -6,6 +6,7 @@
 #include "passes/analysis/call_inliner.h"
 #include "passes/analysis/dead_branches.h"
 #include "passes/analysis/guards.h"
+#include "passes/analysis/known_values.h"
 #include "passes/analysis/pass_context.h"
 #include "passes/base/status_macros.h"
 #include "passes/graph/identities.h"
@@ -27,6 +28,8 @@ class Round {
 
   // Returns whether anything was folded.
   absl::StatusOr<bool> Run() {
+    // A condition may test a size.
+    GF_RETURN_IF_ERROR(FoldKnownSizes(constants_, shapes_, context_));
     if (FoldSwitches()) return true;
     const Guards guards(context_.graph());
     bool folded = false;

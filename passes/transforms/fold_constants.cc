@@ -3,8 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "passes/analysis/guards.h"
+#include "passes/analysis/known_values.h"
 #include "passes/analysis/pass_context.h"
 #include "passes/analysis/pruning.h"
 #include "passes/base/status_macros.h"
@@ -17,74 +16,6 @@ namespace {
 constexpr size_t kSmallResult = 4096;
 // How much of an expression is searched for weights that would be stored twice.
 constexpr size_t kMostSourcesSearched = 64;
-
-// Makes each output of `node` that is in use the constant in `values`.
-void Replace(const Node& node, absl::Span<const StoredTensor> values, const NodeList& anchors,
-             Rewriter& rewriter) {
-  if (values.size() == 1) {
-    rewriter.Redefine(node, Constant(values[0]));
-    return rewriter.AddControls(node, anchors);
-  }
-  std::vector<const Node*> constants(values.size());
-  for (const Link& use : std::vector<Link>(node.uses().begin(), node.uses().end())) {
-    const int port = use.node->input(use.slot).port;
-    if (constants[port] == nullptr) {
-      constants[port] = &rewriter.Add(absl::StrCat(node.name(), "/output_", port),
-                                      Constant(values[port]), node.device());
-      rewriter.AddControls(*constants[port], anchors);
-    }
-    rewriter.SetInput(*use.node, use.slot, constants[port]->output());
-  }
-}
-
-// Nothing unless shape inference knows every element of every output.
-std::optional<std::vector<StoredTensor>> KnownSizes(const Node& node, Shapes& shapes) {
-  std::vector<StoredTensor> values;
-  for (int port = 0; port < node.output_count().value_or(0); ++port) {
-    const ShapeFacts facts = shapes.FactsOf(node.output(port));
-    const DType dtype = node.output_type(port);
-    if (!IsFullyKnown(facts.sizes) || !IsFullyKnown(facts.shape) || !IsInteger(dtype) ||
-        ElementCount(*facts.shape) != std::ssize(*facts.sizes)) {
-      return std::nullopt;
-    }
-    values.emplace_back(Tensor::OfInts(dtype, *facts.shape, *facts.sizes));
-  }
-  return values.empty() ? std::nullopt : std::optional(values);
-}
-
-// Shape(x)[3] => 64, even if the batch of x is not known.
-absl::Status FoldKnownSizes(PassContext& context) {
-  const Guards guards(context.graph());
-  // Shape inference is asked only about what is computed from a shape.
-  absl::flat_hash_set<const Node*> measures;
-  for (const Node* node : context.graph().ProducersFirst()) {
-    const auto is_measure = [&](const Input& input) { return measures.contains(input.node); };
-    if (node->erased() || node->fed() || IsControlFlow(node->op())) continue;
-    if (!MeasuresShape(node->op()) &&
-        !(std::ranges::any_of(node->inputs(), is_measure) && IsInteger(node->output_type())))
-      continue;
-    GF_RETURN_IF_ERROR(context.CheckCancelled());
-    measures.insert(node);
-    NodeList anchors = AnchorsOf(*node);
-    for (const Input& input : node->inputs()) {
-      const std::optional<ConstantValue> constant = context.constants().Find(input);
-      if (constant) {
-        MergeAnchors(anchors, constant->anchors);
-      } else if (guards.Has(*input.node, kControlFlow | kWritesState)) {
-        MergeAnchors(anchors, {input.node});
-      }
-    }
-    // Waiting for a Switch does not pick one of its sides.
-    if (std::ranges::any_of(anchors, [](const Node* anchor) { return IsSwitch(anchor->op()); }))
-      continue;
-    if (const auto values = KnownSizes(*node, context.shapes())) {
-      context.rewriter().Begin("fold_known_size", *node);
-      Replace(*node, *values, anchors, context.rewriter());
-      context.rewriter().EraseOrphans();
-    }
-  }
-  return absl::OkStatus();
-}
 
 class ConstantFolder {
  public:
@@ -121,7 +52,7 @@ class ConstantFolder {
             bytes > kSmallResult && values.size() == 1 ? TwinOf(node, first) : nullptr) {
       Forward(node, twin->output(), first.stored.dtype(), rewriter);
     } else {
-      Replace(node, values, first.anchors, rewriter);
+      ReplaceWithConstants(node, values, first.anchors, rewriter);
     }
     rewriter.EraseOrphans();
   }
@@ -171,9 +102,7 @@ class ConstantFolder {
 absl::Status FoldConstants(PassContext& context) {
   const Graph& graph = context.graph();
   DropUnneededNodes(context);
-  if (std::ranges::any_of(graph.Nodes(), MeasuresShape, &Node::op)) {
-    GF_RETURN_IF_ERROR(FoldKnownSizes(context));
-  }
+  GF_RETURN_IF_ERROR(FoldKnownSizes(context.constants(), context.shapes(), context));
   GF_RETURN_IF_ERROR(ConstantFolder(context).Run());
   if (context.arguments().Bool("clear_output_shapes") == true) {
     context.rewriter().Begin("clear_output_shapes");

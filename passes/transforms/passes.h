@@ -19,9 +19,11 @@ absl::Status FreezeVariables(PassContext& context);
 absl::Status InlineFunctions(PassContext& context);
 absl::Status LowerBatchNorms(PassContext& context);
 absl::Status PushMulIntoConv(PassContext& context);
+absl::Status RemoveDropout(PassContext& context);
 absl::Status RemoveIdentities(PassContext& context);
 absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
+absl::Status SinkConstants(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 
 // Those for graphs that are still to be trained.

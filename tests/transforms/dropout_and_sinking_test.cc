@@ -1,0 +1,49 @@
+#include "absl/strings/substitute.h"
+#include "tests/support/pass_test.h"
+
+namespace graphfold {
+namespace {
+
+// The interpreter draws no random numbers; the end-to-end tests compare the values.
+PassRun Dropout(const std::string& rate, const std::string& mask_shape = "Shape(x)",
+                const std::string& marks = "") {
+  return RunPasses("remove_dropout",
+                   absl::Substitute(R"(
+      x = Placeholder() f32[?,3]; size = $1; $2 u = RandomUniform(size) dtype=f32
+      keep = GreaterEqual(u, $0); mask = Cast(keep) DstT=f32
+      scaled = Mul(x, 1.0); dropped = Mul(scaled, mask); fetch y = Tanh(dropped))",
+                                    rate, mask_shape, marks),
+                   {.compare_values = false});
+}
+
+TEST(RemoveDropout, RemovesOneThatDropsNothing) {
+  EXPECT_THAT(Dropout("0.0"), HasNodes("y = Tanh(x)"));
+  EXPECT_THAT(Dropout("0.0", "[1,3]"), HasNodes("y = Tanh(x)"));
+}
+
+TEST(RemoveDropout, LeavesOneThatDropsBroadcastsOrIsFed) {
+  EXPECT_THAT(Dropout("0.001"), IsUnchanged());
+  EXPECT_THAT(Dropout("0.0", "[2,1,3]"), IsUnchanged());
+  EXPECT_THAT(Dropout("0.0", "Shape(x)", "feed"), IsUnchanged());
+}
+
+PassRun Branch(const std::string& more) {
+  return RunPasses("sink_constants", R"(
+      x = Placeholder() f32[2,2]; p = Placeholder() bool[]; w = rand[2,2]
+      sx = Switch(x, p); sw = Switch(w, p); then = MatMul(sx:1, sw:1); fetch y = Merge(else, then);
+      )" + more);
+}
+
+TEST(SinkConstants, MovesAConstantOntoTheSideThatReadsIt) {
+  EXPECT_THAT(Branch("else = Neg(sx)"), HasNodes(R"(
+      sw/fork = Switch(p, p); sw/pivot = Identity(sw/fork:1); sw = Const(^sw/pivot)
+      then = MatMul(sx:1, sw))"));
+}
+
+TEST(SinkConstants, LeavesWhatBothSidesOrOthersRead) {
+  EXPECT_THAT(Branch("else = Add(sx, sw)"), IsUnchanged());
+  EXPECT_THAT(Branch("else = Neg(sx); fetch z = Add(x, w)"), IsUnchanged());
+}
+
+}  // namespace
+}  // namespace graphfold
