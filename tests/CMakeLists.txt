@@ -19,6 +19,7 @@ target_compile_options(graphfold_test_support PRIVATE -O0)
 
 graphfold_test(base base graphfold_base)
 graphfold_test(kernels kernels graphfold_test_support)
+graphfold_test(transform_graph transform_graph graphfold_test_support)
 graphfold_test(graph graph graphfold_test_support)
 graphfold_test(io io graphfold_random_graphs)
 graphfold_test(training training graphfold_test_support)
