@@ -18,6 +18,7 @@ add_subdirectory(protos)
 add_subdirectory(passes)
 add_subdirectory(server)
 add_subdirectory(client)
+include(cmake/install.cmake)
 
 if(GRAPHFOLD_TESTS)
   enable_testing()
