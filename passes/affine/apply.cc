@@ -105,6 +105,8 @@ void FoldApplier::Apply(const FoldPlan& plan) {
     if (absorption.scaled) StoreScaled(absorption);
     if (!absorption.bias.empty()) AddBias(absorption, plan);
   }
+  // The constants of the steps go first, since what they wait for would keep an Identity.
+  rewriter.EraseOrphans();
   const Step& last = plan.steps.front();
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
     if (step->node->op() == Op::kIdentity)

@@ -36,6 +36,11 @@ int64_t OpCount(Steps steps) {
 // A plan that scales nothing is worth it only if it leaves no more biases than it found.
 bool Gains(const FoldPlan& plan) {
   const auto& layers = plan.absorptions;
+  // A lone BiasAdd behind an Identity that has to stay would only be made again.
+  if (const Node* host = layers.front().bias_host;
+      host != nullptr && host->op() == Op::kBiasAdd && OpCount(plan.steps) == 1) {
+    return false;
+  }
   const int64_t biases =
       std::ranges::count_if(layers, [](const Absorption& layer) { return !layer.bias.empty(); });
   return biases <= OpCount(plan.steps) || std::ranges::any_of(plan.steps, [](const Step& step) {
