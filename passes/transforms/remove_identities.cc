@@ -30,11 +30,14 @@ absl::Status RemoveIdentities(PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   const Guards guards(context.graph());
   const NodeList nodes = context.graph().ProducersFirst();
-  rewriter.Begin("remove_idle_control_edges");
-  for (const Node* node : nodes) {
-    if (!node->controls().empty()) DropIdleControls(*node, guards, rewriter);
-  }
-  rewriter.EraseOrphans();
+  const auto drop_idle_controls = [&] {
+    rewriter.Begin("remove_idle_control_edges");
+    for (const Node* node : nodes) {
+      if (!node->controls().empty()) DropIdleControls(*node, guards, rewriter);
+    }
+    rewriter.EraseOrphans();
+  };
+  drop_idle_controls();
   for (const Node* node : nodes) {
     if (node->erased() || node->fed() ||
         (node->op() != Op::kIdentity && node->op() != Op::kIdentityN))
@@ -48,6 +51,7 @@ absl::Status RemoveIdentities(PassContext& context) {
     }
     rewriter.EraseOrphans();
   }
+  drop_idle_controls();  // Of those that were handed on.
   return absl::OkStatus();
 }
 
