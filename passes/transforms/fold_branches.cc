@@ -147,9 +147,12 @@ class Round {
                            shapes_.Of(chosen))) {
       return false;
     }
-    // Only the other side may be in a branch, which would keep the result in it too.
-    if (guards.Has(*other.node, kControlFlow) && !guards.Has(*chosen.node, kControlFlow))
+    // Only the other side may be in a branch, which would keep the result in it too. What
+    // enters a loop is there even in the turn that ends it, when the body is not.
+    if (guards.Has(*other.node, kControlFlow) &&
+        (!guards.Has(*chosen.node, kControlFlow) || IsEnter(chosen.node->op()))) {
       return false;
+    }
     rewriter_.Begin("choose_value", node);
     WaitInPlaceOf(node, node.input(0));
     Forward(node, chosen, node.output_type(), rewriter_);
