@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "graphfold/tf/graph.pb.h"
 #include "passes/analysis/guards.h"
 #include "passes/analysis/left_alone.h"
@@ -19,16 +20,47 @@ namespace {
 
 using Source = FunctionBody::Source;
 
-// Null unless `node` calls a function of the library.
-const Function* Callee(const Node& node, const Library& library) {
-  if (node.op() == Op::kNotInTable) return library.Find(node.op_name());
-  if (node.op() != Op::kPartitionedCall && node.op() != Op::kStatefulPartitionedCall)
-    return nullptr;
-  const AttrValue* function = node.attr("f");
+// Null unless a node of this op and these attributes calls a function of the library.
+const Function* Callee(const OpDef& def, absl::Span<const Attr> attrs, const Library& library) {
+  if (def.op == Op::kNotInTable) return library.Find(def.name);
+  if (def.op != Op::kPartitionedCall && def.op != Op::kStatefulPartitionedCall) return nullptr;
+  const AttrValue* function = FindAttr(attrs, "f");
   return function == nullptr || function->functions().empty()
              ? nullptr
              : library.Find(function->functions().front());
 }
+
+const Function* Callee(const Node& node, const Library& library) {
+  return Callee(node.def(), node.attrs(), library);
+}
+
+// How many nodes a call grows into, with the calls that it makes in turn. A few functions
+// that each call the next twice stand for more nodes than could be made in any time.
+class Growth {
+ public:
+  Growth(const Graph& graph, const Limits& limits) : graph_(graph), limits_(limits) {}
+
+  // Stops counting once past the limit on inlined nodes, where a recursive function is.
+  size_t Of(const Function& function, int depth = 0) {
+    const size_t too_many = limits_.max_inlined_nodes + 1;
+    if (depth == limits_.max_nesting) return 0;
+    if (const auto [known, is_new] = sizes_.try_emplace(&function, too_many); !is_new)
+      return known->second;
+    const absl::StatusOr<FunctionBody> body = FunctionBody::Of(function, {}, graph_);
+    if (!body.ok() || body->keep_whole) return sizes_[&function] = 0;
+    size_t size = body->nodes.size();
+    for (const FunctionBody::BodyNode& node : body->nodes) {
+      if (const Function* callee = Callee(*node.def, node.attrs, graph_.library()))
+        size = std::min(size + Of(*callee, depth + 1), too_many);
+    }
+    return sizes_[&function] = size;
+  }
+
+ private:
+  const Graph& graph_;
+  const Limits& limits_;
+  absl::flat_hash_map<const Function*, size_t> sizes_;
+};
 
 absl::StatusOr<FunctionBody> BodyFor(const Node& call, const Function& callee, const Graph& graph) {
   if (call.op() == Op::kNotInTable) return FunctionBody::Of(callee, call.attrs(), graph);
@@ -206,6 +238,7 @@ absl::Status InlineCalls(NodeList calls, PassContext& context) {
   const Graph& graph = context.graph();
   const Limits& limits = context.resources().limits;
   LeftAlone left;
+  Growth growth(graph, limits);
   for (int depth = 0;; ++depth) {
     std::erase_if(calls, [&](const Node* node) {
       return node->erased() || Callee(*node, graph.library()) == nullptr;
@@ -219,12 +252,14 @@ absl::Status InlineCalls(NodeList calls, PassContext& context) {
     };
     for (const Node* call : std::exchange(calls, {})) {
       GF_RETURN_IF_ERROR(context.CheckCancelled());
-      const absl::StatusOr<FunctionBody> body =
-          BodyFor(*call, *Callee(*call, graph.library()), graph);
+      const Function& callee = *Callee(*call, graph.library());
+      const absl::StatusOr<FunctionBody> body = BodyFor(*call, callee, graph);
       if (const char* obstacle = Obstacle(*call, body, graph)) {
         left.Add(*call, obstacle);
         continue;
       }
+      if (const size_t all = growth.Of(callee); all > limits.max_inlined_nodes)
+        return context.CountInlined(all);
       GF_RETURN_IF_ERROR(context.CountInlined(body->nodes.size() + body->argument_types.size()));
       context.rewriter().Begin("inline_call", *call);
       const bool guarded =
