@@ -13,8 +13,7 @@ function(graphfold_test name folder)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
-graphfold_library(test_support support graphfold_io $<TARGET_NAME_IF_EXISTS:graphfold_pipeline>
-  GTest::gmock)
+graphfold_library(test_support support graphfold_pipeline GTest::gmock)
 target_compile_options(graphfold_test_support PRIVATE -O0)
 
 graphfold_test(base base graphfold_base)
@@ -23,6 +22,11 @@ graphfold_test(transform_graph transform_graph graphfold_test_support)
 graphfold_test(graph graph graphfold_test_support)
 graphfold_test(io io graphfold_random_graphs)
 graphfold_test(training training graphfold_test_support)
+graphfold_test(analysis analysis graphfold_random_graphs)
+graphfold_test(affine affine graphfold_test_support)
+graphfold_test(transforms transforms graphfold_test_support)
+graphfold_test(pipeline pipeline graphfold_random_graphs)
+graphfold_test(property property graphfold_random_graphs)
 
 find_package(benchmark CONFIG REQUIRED)
 add_executable(scale_benchmark bench/scale_benchmark.cc)

@@ -48,8 +48,9 @@ class Generator : GraphDraft {
   Flow Step(const Flow& x) {
     if (Count(x.dims) > 200) return Scalings(x);
     const int64_t choice = Between(0, 19);
-    if (choice < 7) return Scalings(OneIn(3) ? Rearrange(Layer(x)) : Layer(x));
-    if (choice < 9) return Layer(Scalings(x));
+    if (choice < 6) return Scalings(Passage(Layer(x)));
+    if (choice < 7) return Scalings(Sum(x));
+    if (choice < 9) return Layer(Passage(Scalings(x)));
     if (choice < 10) return Scalings(Rearrange(Scalings(x)));
     if (choice < 12) return Scalings(Concat(x));
     if (choice < 14) return OneIn(2) ? Scalings(Nonlayer(x)) : Nonlayer(x);
@@ -58,6 +59,21 @@ class Generator : GraphDraft {
     if (choice < 17) return Residual(x);
     if (choice < 18) return OneIn(4) ? Loop(x) : Branches(x);
     return choice < 19 ? Call(x) : Scalings(x);
+  }
+
+  // What stands between a layer and a scaling, if anything.
+  Flow Passage(const Flow& x) {
+    if (OneIn(2)) return x;
+    return OneIn(2) ? Rearrange(x) : Nonlayer(x);
+  }
+
+  // Of two layers, one of which may be broadcast along the channels.
+  Flow Sum(const Flow& x) {
+    if (x.rank() != 4) return Residual(x);
+    const std::string full = Convolution(x, /*keep_shape=*/true).name;
+    const std::string other =
+        OneIn(2) ? Block(x) : Node("Conv2D", {x.name, Floats({1, 1, x.dims[3], 1})});
+    return {Node("AddV2", OneIn(2) ? std::vector{full, other} : std::vector{other, full}), x.dims};
   }
 
   // The graph's layout, but now and then the other.
@@ -159,7 +175,9 @@ class Generator : GraphDraft {
     const Dims& d = x.dims;
     const std::string rim = absl::Substitute("[[0,$0],[0,$1]]", d[1] % 2, d[2] % 2);
     const std::string spread = Node("SpaceToBatchND", {x.name, Ints({2, 2}), Constant(rim)});
-    Flow y = Convolution({spread, {d[0] * 4, (d[1] + 1) / 2, (d[2] + 1) / 2, d[3]}}, true);
+    const Flow tiles = {spread, {d[0] * 4, (d[1] + 1) / 2, (d[2] + 1) / 2, d[3]}};
+    const Flow y = OneIn(2) ? Convolution(tiles, /*keep_shape=*/true)
+                            : Flow{Node("Conv2D", {spread, Floats({1, 1, d[3], d[3]})})};
     return {Node("BatchToSpaceND", {y.name, Ints({2, 2}), Constant(rim)}), d};
   }
 
@@ -175,7 +193,7 @@ class Generator : GraphDraft {
         x.name = Node("BiasAdd", {x.name, Floats({first ? x.dims[1] : x.dims.back()})},
                       Format(first, 4));
       } else if (choice < 8) {
-        x.name = Node(Pick({"Neg", "Identity", "StopGradient"}), {x.name});
+        x.name = Node(Pick({"Neg", "Neg", "Identity", "StopGradient", "Snapshot"}), {x.name});
       } else {
         x = Arithmetic(x);
       }
@@ -288,7 +306,11 @@ class Generator : GraphDraft {
       std::string rim = "[[0,0]";
       for (int64_t i = 1; i < x.rank(); ++i) rim += i == axis ? ",[1,0]" : ",[0,0]";
       ++x.dims[axis];
-      x.name = Node("Pad", {x.name, Constant(rim + "]")});
+      const std::vector<std::string> inputs = {x.name, Constant(rim + "]")};
+      x.name = OneIn(2) ? Node("Pad", inputs) : Node("MirrorPad", inputs, "mode=SYMMETRIC");
+    } else if (choice == 4 && x.rank() == 4) {
+      x.dims[1] *= 2;
+      x.name = Node("ResizeNearestNeighbor", {x.name, Ints({x.dims[1], x.dims[2]})});
     } else if (choice == 3) {
       const bool keeps = x.rank() == 2 || OneIn(2);
       x.dims[axis] = 1;

@@ -136,10 +136,25 @@ Array Pad(const OpCall& call) {
   return Generate(call[0].type, dims, [&](Dims index) {
     for (size_t i = 0; i < index.size(); ++i) {
       index[i] -= padding[2 * i];
+      if (call.op == "MirrorPad") {
+        const int64_t edge = call.Text("mode") == "SYMMETRIC" ? 1 : 0;
+        const int64_t last = call[0].dims[i] - 1;
+        if (index[i] < 0) index[i] = -index[i] - edge;
+        if (index[i] > last) index[i] = 2 * last - index[i] + edge;
+      }
       if (index[i] < 0 || index[i] >= call[0].dims[i]) {
         return call.op == "PadV2" ? call[2].At({}) : 0.0;
       }
     }
+    return call[0].At(index);
+  });
+}
+
+Array ResizeNearest(const OpCall& call) {
+  const Dims& from = call[0].dims;
+  const Dims to = {from.at(0), call[1].Ints().at(0), call[1].Ints().at(1), from.at(3)};
+  return Generate(call[0].type, to, [&](Dims index) {
+    for (const size_t i : {1, 2}) index[i] = index[i] * from[i] / to[i];
     return call[0].At(index);
   });
 }
@@ -245,6 +260,8 @@ constexpr std::pair<const char*, Array (*)(const OpCall&)> kSingleOutputOps[] = 
     {"StridedSlice", StridedSlice},
     {"Pad", Pad},
     {"PadV2", Pad},
+    {"MirrorPad", Pad},
+    {"ResizeNearestNeighbor", ResizeNearest},
     {"Tile", Tile},
     {"GatherV2", Gather},
     {"Range", Range},

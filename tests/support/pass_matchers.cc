@@ -149,6 +149,7 @@ testing::Matcher<const PassRun&> IsUnchanged() {
     google::protobuf::util::MessageDifferencer differencer;
     differencer.ReportDifferencesToString(&changes);
     const bool same =
+        run.after == run.before ||
         differencer.Compare(test::ParseGraphDef(run.before), test::ParseGraphDef(run.after));
     return same ? "" : "it changed: " + changes.substr(0, 500);
   });

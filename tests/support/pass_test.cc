@@ -76,7 +76,7 @@ PassRun RunPasses(const std::string& passes, const std::string& graph, const Run
   for (const std::string& name : original.fetches) request.add_outputs(name);
   request.mutable_constants()->insert(options.set.begin(), options.set.end());
   PassRun run = RunOnce(original.def.SerializeAsString(), request);
-  if (!run.status.ok()) return run;
+  if (!run.status.ok() || run.after == run.before) return run;
 
   const tf::GraphDef result = test::ParseGraphDef(run.after);
   if (test::StructuralFault(original.def).empty()) {
@@ -90,6 +90,8 @@ PassRun RunPasses(const std::string& passes, const std::string& graph, const Run
   }
   if (options.check_second_run) {
     request.clear_constants();
+    // An input that was inferred stays one, even if the result no longer needs it.
+    if (run.Count("PlaceholderWithDefault") == 0) *request.mutable_inputs() = run.report.inputs();
     const PassRun again = RunOnce(run.after, request);
     EXPECT_TRUE(again.after == run.after)
         << "A second run changes the result from " << testing::PrintToString(run) << "to "
