@@ -112,7 +112,8 @@ class Builder {
     if (!built_.contains(name)) return kF32;
     const tf::NodeDef& node = *built_.at(name);
     if (const tf::FunctionDef* function = FindFunction(library(), node.op())) {
-      return static_cast<Type>(function->signature().output_arg(port).type());
+      const auto& results = function->signature().output_arg();
+      return port < results.size() ? static_cast<Type>(results[port].type()) : kF32;
     }
     if (IsOneOf(node.op(), kPredicateOps) || node.op() == "LoopCond") return kBool;
     if (node.op() == "VarHandleOp") return kResource;
