@@ -26,6 +26,8 @@ graphfold_test(analysis analysis graphfold_random_graphs)
 graphfold_test(affine affine graphfold_test_support)
 graphfold_test(transforms transforms graphfold_test_support)
 graphfold_test(pipeline pipeline graphfold_random_graphs)
+target_compile_definitions(pipeline_test PRIVATE
+  GRAPHFOLD_PASSES_PAGE="${PROJECT_SOURCE_DIR}/docs/passes.md")
 graphfold_test(property property graphfold_random_graphs)
 
 find_package(benchmark CONFIG REQUIRED)
