@@ -59,6 +59,7 @@ absl::Span<const PassDef> Passes() {
        "Rounds weights and activations as integer kernels will, and learns their ranges.",
        {{"weight_bits", kInt, "8"},
         {"activation_bits", kInt, "8"},
+        {"symmetric_weights", kBool, "false"},
         {"is_training", kBool, "true"},
         {"quant_delay", kInt, "0"},
         {"step", kString, "global_step"}},

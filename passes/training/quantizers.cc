@@ -22,6 +22,7 @@ Value ValueAfter(const Node& write, const NodeMaker& make, absl::string_view nam
 struct Quantizers::End {
   absl::string_view name;
   Op reduction;
+  Op opposite_reduction;
   Op choice;
   double initial_value;
 };
@@ -61,8 +62,8 @@ void Quantizers::Insert(const QuantizerSite& site) {
 Value Quantizers::Quantized(const QuantizerSite& site) {
   const std::string scope = FreeScope(site.scope);
   const NodeMaker make(rewriter_, scope, site.value.node->device(), DType::kFloat);
-  const Value min = Bound(site, scope, {"min", Op::kMin, Op::kMinimum, site.initial_min});
-  const Value max = Bound(site, scope, {"max", Op::kMax, Op::kMaximum, kInitialMax});
+  const Value min = Bound(site, scope, {"min", Op::kMin, Op::kMax, Op::kMinimum, site.initial_min});
+  const Value max = Bound(site, scope, {"max", Op::kMax, Op::kMin, Op::kMaximum, kInitialMax});
   const bool is_weights = site.layer != nullptr;
   Attrs attrs = {
       {"narrow_range", AttrValue::Bool(is_weights)},
@@ -90,10 +91,17 @@ Value Quantizers::Bound(const QuantizerSite& site, const std::string& scope, con
   const absl::string_view device = site.value.node->device();
   const NodeMaker make(rewriter_, absl::StrCat(scope, "/update_", end.name), device, DType::kFloat);
   const Value elements = make.Reshape("elements", site.value, {-1});
-  const Value extreme =
-      make.Reduce(end.reduction, "extreme", elements, make.Ints("axes", {0}), /*keep_dims=*/false);
-  // Integer kernels need zero to be in the range.
-  Value latest = make.Apply(end.choice, "latest", {extreme, make.Scalar("zero", 0)});
+  const Value axes = make.Ints("axes", {0});
+  const auto reduce = [&](Op op, absl::string_view name) {
+    return make.Reduce(op, name, elements, axes, /*keep_dims=*/false);
+  };
+  const Value extreme = reduce(end.reduction, "extreme");
+  // Integer kernels need zero to be in the range. A symmetric one holds it anyway.
+  const Value required =
+      site.layer != nullptr && options_.symmetric_weights
+          ? make.Apply(Op::kNeg, "mirrored", {reduce(end.opposite_reduction, "opposite")})
+          : make.Scalar("zero", 0);
+  Value latest = make.Apply(end.choice, "latest", {extreme, required});
   if (site.layer == nullptr) latest = Averaged(latest, scope, end, make);
   const Node& write = make.Add("Assign", WriteOf(Op::kAssignVariableOp, *bound.handle, latest));
   return ValueAfter(write, make, "value", rewriter_);

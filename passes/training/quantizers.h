@@ -23,6 +23,8 @@ class Quantizers {
   struct Options {
     int64_t weight_bits = 8;
     int64_t activation_bits = 8;
+    // Whether min = -max, as the signed kernels of TFLite demand.
+    bool symmetric_weights = false;
     bool is_training = true;
     // Until this is reached, ranges are learned but values pass unchanged.
     std::optional<StepTest> start;

@@ -22,6 +22,7 @@ absl::StatusOr<int64_t> Bits(const PassContext& context, absl::string_view param
 absl::StatusOr<Quantizers::Options> ReadOptions(PassContext& context) {
   Quantizers::Options options;
   options.is_training = context.arguments().Bool("is_training").value_or(true);
+  options.symmetric_weights = context.arguments().Bool("symmetric_weights").value_or(false);
   GF_ASSIGN_OR_RETURN(options.weight_bits, Bits(context, "weight_bits"));
   GF_ASSIGN_OR_RETURN(options.activation_bits, Bits(context, "activation_bits"));
   GF_ASSIGN_OR_RETURN(const std::optional<int64_t> delay, DelayArgument(context, "quant_delay"));
