@@ -3,7 +3,8 @@
 optimized, report = graphfold.Client("127.0.0.1:8710").optimize(graph_def, outputs=["y"])
 """
 
-from graphfold.client import Client, Progress, Tls
+from graphfold.client import Client, Progress
+from graphfold.connection import Tls
 from graphfold.errors import (
     AuthenticationError,
     BusyError,

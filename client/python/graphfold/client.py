@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-import grpc
-
+from graphfold.connection import Connection, Tls
 from graphfold.errors import ProtocolError
 from graphfold.model_files import PathLike, checkpoint_parts, checkpoint_prefix, pack_path
 from graphfold.model_objects import pack_object
@@ -25,27 +24,6 @@ from graphfold.v1.service_pb2 import (
 
 _Model = TypeVar("_Model")
 _SERVICE = "/graphfold.v1.Optimizer/"
-_CHANNEL_OPTIONS = [
-    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
-    # A report's diffs grow with the graph.
-    ("grpc.max_receive_message_length", -1),
-    # By default gRPC waits 1 to 120 seconds to reconnect, and fails every retry meanwhile.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 2000),
-]
-
-
-@dataclass(frozen=True)
-class Tls:
-    """PEM files. Without `ca`, gRPC's public roots count. Mutual TLS needs the other two."""
-
-    ca: PathLike | None = None
-    certificate: PathLike | None = None
-    key: PathLike | None = None
-
-    def __post_init__(self) -> None:
-        if (self.certificate is None) != (self.key is None):
-            raise TypeError("mutual TLS needs both certificate= and key=")
 
 
 @dataclass(frozen=True)
@@ -65,6 +43,8 @@ class Client:
             resolves to, so "ipv4:10.0.0.1:8710,10.0.0.2:8710" names two replicas.
         tls: Without it, the connection is plaintext.
         token: A bearer token.
+        token_file: A file whose first token is sent. Like those of `tls`, it may be replaced
+            while the client lives.
     """
 
     def __init__(
@@ -73,22 +53,14 @@ class Client:
         *,
         tls: Tls | None = None,
         token: str | None = None,
+        token_file: PathLike | None = None,
         retry: Retry | None = None,
     ) -> None:
-        self._metadata = _authorization(token)
         self._retry = retry or Retry()
-        self._channel = _open_channel(address.strip(), tls)
-        self._optimize = self._channel.stream_stream(
-            _SERVICE + "Optimize", OptimizeRequest.SerializeToString, OptimizeResponse.FromString
-        )
-        self._list_passes = self._channel.unary_unary(
-            _SERVICE + "ListPasses",
-            ListPassesRequest.SerializeToString,
-            ListPassesResponse.FromString,
-        )
+        self._connection = Connection(address, tls, token, token_file)
 
     def close(self) -> None:
-        self._channel.close()
+        self._connection.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -184,11 +156,16 @@ class Client:
 
     def list_passes(self, *, timeout: float | None = None) -> ListPassesResponse:
         """The passes and named pipelines that the server offers."""
-        return call_with_retries(
-            lambda seconds: self._list_passes(ListPassesRequest(), seconds, self._metadata),
-            self._retry,
-            timeout,
+        return call_with_retries(self._list_passes, self._retry, timeout)
+
+    def _list_passes(self, timeout: float | None) -> ListPassesResponse:
+        channel, metadata = self._connection.for_call()
+        call = channel.unary_unary(
+            _SERVICE + "ListPasses",
+            ListPassesRequest.SerializeToString,
+            ListPassesResponse.FromString,
         )
+        return call(ListPassesRequest(), timeout, metadata)
 
     def _attempt(
         self,
@@ -198,17 +175,19 @@ class Client:
         on_progress: Callable[[Progress], object] | None,
     ) -> tuple[Any, Report]:
         upload = _Upload(parcel, options)
-        responses = self._optimize(upload.requests(), timeout, self._metadata)
+        channel, metadata = self._connection.for_call()
+        call = channel.stream_stream(
+            _SERVICE + "Optimize", OptimizeRequest.SerializeToString, OptimizeResponse.FromString
+        )
+        responses = call(upload.requests(), timeout, metadata)
         try:
             for response in responses:
-                if response.HasField("result"):
+                if response.HasField("result") and upload.error is None:
                     chunks = (each.chunk for each in responses)
                     return parcel.unpack(response.result.model, chunks), response.result.report
                 if response.HasField("progress") and on_progress is not None:
                     step = response.progress
-                    on_progress(
-                        Progress(step.pass_name, step.passes_done, step.passes_total)
-                    )
+                    on_progress(Progress(step.pass_name, step.passes_done, step.passes_total))
             raise ProtocolError("the server ended the call without a result")
         finally:
             responses.cancel()
@@ -235,24 +214,6 @@ class _Upload:
             self.error = error
 
 
-def _open_channel(address: str, tls: Tls | None) -> grpc.Channel:
-    if tls is None:
-        return grpc.insecure_channel(address, _CHANNEL_OPTIONS)
-    files = (tls.ca, tls.key, tls.certificate)
-    pems = [None if file is None else Path(file).read_bytes() for file in files]
-    return grpc.secure_channel(address, grpc.ssl_channel_credentials(*pems), _CHANNEL_OPTIONS)
-
-
-def _authorization(token: str | None) -> list[tuple[str, str]]:
-    if token is None:
-        return []
-    token = token.removeprefix("\ufeff").strip()
-    # gRPC's own complaint would quote the token.
-    if not (token and token.isascii() and token.isprintable()):
-        raise ValueError("a token is one line of printable ASCII")
-    return [("authorization", f"Bearer {token}")]
-
-
 def _pack(model: Any, destination: PathLike | None, options: OptimizeOptions) -> Parcel:
     if isinstance(model, str | os.PathLike):
         if not destination:
@@ -260,7 +221,7 @@ def _pack(model: Any, destination: PathLike | None, options: OptimizeOptions) ->
         return pack_path(Path(model), Path(destination))
     if destination is not None:
         raise TypeError("destination= is only for a model that is a path")
-    return pack_object(model, options.inputs, options.outputs, options.constants)
+    return pack_object(model, list(options.inputs), list(options.outputs), options.constants)
 
 
 def _names(names: str | Iterable[str]) -> Sequence[str]:

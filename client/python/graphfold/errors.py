@@ -3,6 +3,7 @@
 import grpc
 
 _PUSHBACK_TRAILER = "grpc-retry-pushback-ms"
+_REQUEST_ID_TRAILER = "x-request-id"
 
 
 class GraphfoldError(Exception):
@@ -20,14 +21,22 @@ class ProtocolError(GraphfoldError):
 class RpcError(GraphfoldError):
     """A call failed. `reason` is the server's message, or gRPC's if no server answered.
 
-    `retry_after` is the wait in seconds that the server asked for, if it did.
+    `retry_after` is the wait in seconds that the server asked for, if it did. `request_id` finds
+    the call in the server's log.
     """
 
-    def __init__(self, code: grpc.StatusCode, reason: str, retry_after: float | None = None):
-        super().__init__(code, reason, retry_after)
+    def __init__(
+        self,
+        code: grpc.StatusCode,
+        reason: str,
+        retry_after: float | None = None,
+        request_id: str = "",
+    ):
+        super().__init__(code, reason, retry_after, request_id)
         self.code = code
         self.reason = reason
         self.retry_after = retry_after
+        self.request_id = request_id
 
     def __str__(self) -> str:
         return self.reason
@@ -63,6 +72,8 @@ _BY_CODE: dict[grpc.StatusCode, type[RpcError]] = {
     grpc.StatusCode.NOT_FOUND: InvalidRequestError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    # The client waits for no call that it cancels, so this is a server that is stopping.
+    grpc.StatusCode.CANCELLED: UnavailableError,
     grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineError,
     grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
     grpc.StatusCode.PERMISSION_DENIED: AuthenticationError,
@@ -70,9 +81,11 @@ _BY_CODE: dict[grpc.StatusCode, type[RpcError]] = {
 
 
 def error_of(failure: grpc.RpcError) -> RpcError:
-    pushback = dict(failure.trailing_metadata() or ()).get(_PUSHBACK_TRAILER, "")
+    trailers = dict(failure.trailing_metadata() or ())
+    pushback = trailers.get(_PUSHBACK_TRAILER, "")
     retry_after = int(pushback) / 1000 if pushback.isdecimal() else None
     kind = _BY_CODE.get(failure.code(), RpcError)
     if kind is LimitError and retry_after is not None:
         kind = BusyError
-    return kind(failure.code(), failure.details() or failure.code().name, retry_after)
+    reason = failure.details() or failure.code().name
+    return kind(failure.code(), reason, retry_after, trailers.get(_REQUEST_ID_TRAILER, ""))
