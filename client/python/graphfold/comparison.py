@@ -44,22 +44,25 @@ class Trial:
         if unknown := [key for key, name in old_ends.outputs.items() if not old.has(name)]:
             raise ModelError(f"the first model has no output {unknown[0]!r}")
         values = self._input_values(new, new_ends)
+        fetches = {key: name for key, name in new_ends.outputs.items() if new.has(name)}
+        shared = {key: name for key, name in old_ends.outputs.items() if key in fetches}
         try:
-            expected = old.run(old_ends.outputs, _feeds(old, old_ends, values))
+            expected = old.run(shared, _feeds(old, old_ends, values))
         except ModelError as error:
             advice = "It may need values or shapes for its inputs"
             raise ModelError(f"the first model does not run: {error}. {advice}") from error
-        fetches = {key: name for key, name in new_ends.outputs.items() if new.has(name)}
         try:
-            actual = new.run(fetches, _feeds(new, new_ends, values))
+            actual = new.run({key: fetches[key] for key in shared}, _feeds(new, new_ends, values))
         except ModelError as error:
             problem = f"the second model does not run: {error}"
-            return [OutputCheck(prefix + key, problem=problem) for key in expected]
+            return [OutputCheck(prefix + key, problem=problem) for key in old_ends.outputs]
         return [
-            compare(prefix + key, np.asarray(value), np.asarray(actual[key]), self.tolerance)
-            if key in actual
+            compare(
+                prefix + key, np.asarray(expected[key]), np.asarray(actual[key]), self.tolerance
+            )
+            if key in shared
             else OutputCheck(prefix + key, problem="the second model lacks it")
-            for key, value in expected.items()
+            for key in old_ends.outputs
         ]
 
     def _input_values(self, model: LoadedModel, ends: Signature) -> dict[str, Any]:

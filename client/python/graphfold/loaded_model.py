@@ -29,6 +29,7 @@ _LOAD_ERRORS = (
     KeyError,
     ValueError,
 )
+_SAVE_OPS = {"Save", "SaveSlices", "SaveV2"}
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,17 @@ class LoadedModel:
 
     def sinks(self) -> list[str]:
         """The first output of each node that computes a value which nothing reads."""
+        operations = self._graph.get_operations()
+        # A saver ends in a tensor too, and fetching that would write a checkpoint.
+        saving = {op for op in operations if op.type in _SAVE_OPS}
+        for op in operations:
+            if not saving.isdisjoint(_sources(op)):
+                saving.add(op)
         return [
             op.name
-            for op in self._graph.get_operations()
+            for op in operations
             if op.inputs
+            and op not in saving
             and op.outputs
             and not op.op_def.is_stateful
             and not any(argument.is_ref for argument in op.op_def.input_arg)
@@ -91,8 +99,7 @@ class LoadedModel:
         pending = [self.tensor(name).op for name in named if self.has(name)]
         needed = set(pending)
         while pending:
-            op = pending.pop()
-            sources = {*(each.op for each in op.inputs), *op.control_inputs} - needed
+            sources = _sources(pending.pop()) - needed
             needed |= sources
             pending += sources
         placeholders = [op for op in needed if op.type in ("Placeholder", "PlaceholderV2")]
@@ -153,6 +160,10 @@ class LoadedModel:
                 self.signatures[key] = Signature(
                     _tensor_names(signature.inputs), _tensor_names(signature.outputs)
                 )
+
+
+def _sources(op: Any) -> set[Any]:
+    return {*(each.op for each in op.inputs), *op.control_inputs}
 
 
 def _tensor_names(infos: Mapping[str, Any]) -> dict[str, str]:
