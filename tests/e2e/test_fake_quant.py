@@ -1,0 +1,162 @@
+"""insert_fake_quant against TensorFlow: ranges, schedule, and the bookkeeping of variables."""
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from training_nets import Block, Running, assert_close, batch, chain, export, variable
+
+import graphfold
+
+TRAINING = "fold_training_batch_norms(freeze_delay=1) insert_fake_quant"
+EVALUATION = "fold_training_batch_norms(is_training=false) insert_fake_quant(is_training=false)"
+NET = chain(Block(scope="a/one", bias=True), Block(scope="a/two", residual=True, fused=False))
+
+
+@pytest.fixture(scope="module")
+def rewrite(server):
+    with graphfold.Client(server.address) as client:
+        yield lambda model, passes: client.optimize(model, outputs="y", passes=passes)[0]
+
+
+def dense(x, training):
+    with tf.variable_scope("dense"):
+        rows = tf.matmul(tf.reshape(x, [-1, 3]), variable("weights", [3, 4]))
+        return tf.nn.relu(tf.nn.bias_add(rows, variable("bias", [4])))
+
+
+def test_has_the_variables_of_tensorflow_1(rewrite):
+    def added(training, passes):
+        graph = export(dense, training)
+        return Running(rewrite(graph, passes)).variables.keys() - Running(graph).variables.keys()
+
+    ranges = {f"dense/{site}_quant/{end}" for site in ("weights", "act") for end in ("min", "max")}
+    hidden = {
+        f"dense/act_quant/dense/act_quant/{end}/{name}"
+        for end in ("min", "max")
+        for name in ("biased", "local_step")
+    }
+    assert added(True, "insert_fake_quant") == ranges | hidden
+    assert added(False, "insert_fake_quant(is_training=false)") == ranges
+
+
+def test_ranges_follow_the_weights_and_average_the_activations(rewrite):
+    running = Running(rewrite(export(dense, True), "insert_fake_quant"))
+    peaks = [running.run(["y:0", "dense/Relu:0"], batch(seed))[1].max() for seed in range(4)]
+    values = running.values()
+    assert values["dense/weights_quant/min"] == values["dense/weights"].min()
+    assert values["dense/weights_quant/max"] == values["dense/weights"].max()
+    assert values["dense/act_quant/min"] == 0
+    average = np.average(peaks, weights=0.999 ** np.arange(4)[::-1])
+    assert values["dense/act_quant/max"] == pytest.approx(average, rel=1e-4)
+
+
+def test_a_range_holds_zero(rewrite):
+    running = Running(rewrite(export(dense, True), "insert_fake_quant"))
+    running.assign({"dense/weights": np.full([3, 4], 2)})
+    running.run("y:0", batch(0))
+    assert running.values()["dense/weights_quant/min"] == 0
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_symmetric_weights_leave_the_activations_as_they_are(rewrite, sign):
+    running = Running(rewrite(export(dense, True), "insert_fake_quant(symmetric_weights=true)"))
+    running.assign({"dense/weights": sign * np.linspace(-1, 3, 12).reshape(3, 4)})
+    running.run("y:0", batch(0))
+    values = running.values()
+    assert (values["dense/weights_quant/min"], values["dense/weights_quant/max"]) == (-3, 3)
+    assert values["dense/act_quant/min"] == 0
+
+
+def test_uses_the_levels_that_the_bits_allow(rewrite):
+    graph = rewrite(export(dense, True), "insert_fake_quant(weight_bits=2, activation_bits=3)")
+    running = Running(graph)
+    weights = running.graph.get_operation_by_name("dense/MatMul").inputs[1]
+    weights, y = running.run([weights, "y:0"], batch(0, (40, 5, 5, 3)))
+    assert (len(np.unique(weights)), len(np.unique(y))) == (3, 8)
+
+
+def test_learns_ranges_but_changes_nothing_until_the_delay(rewrite):
+    graph, x = export(dense, True), batch(0)
+    expected = Running(graph).output_and_gradients(x)
+    running = Running(rewrite(graph, "insert_fake_quant(quant_delay=3, activation_bits=2)"))
+    running.assign({"global_step": 2})
+    assert_close(running.output_and_gradients(x), expected, tolerance=0)
+    assert running.values()["dense/act_quant/max"] == pytest.approx(expected["y"].max(), rel=1e-4)
+    running.assign({"global_step": 3})
+    assert len(np.unique(running.run("y:0", x))) == 4
+
+
+def test_gradients_pass_straight_through(rewrite):
+    graph, x = export(dense, True), batch(0)
+    running = Running(rewrite(graph, "insert_fake_quant(weight_bits=16, activation_bits=16)"))
+    assert_close(running.output_and_gradients(x), Running(graph).output_and_gradients(x), 0.1)
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_training_checkpoint_restores_into_the_evaluation_graph(rewrite, tmp_path, sharded):
+    def saver():
+        return tf.train.Saver(sharded=sharded)
+
+    training = Running(rewrite(export(NET, True, saver=saver), TRAINING))
+    x = batch(0)
+    training.update_averages(x)
+    training.assign({"global_step": 1})
+    frozen_y = training.run("y:0", x)
+    checkpoint = training.save(tmp_path / "trained")
+    trained = training.values()
+    assert {name for name, _ in tf.train.list_variables(checkpoint)} == trained.keys()
+
+    evaluation = Running(rewrite(export(NET, False, saver=saver), EVALUATION))
+    evaluation.restore(checkpoint)
+    y = evaluation.run("y:0", x)
+    assert_close(evaluation.values(), {name: trained[name] for name in evaluation.variables}, 0)
+    # A value on the edge between two levels may fall either way.
+    assert np.mean(np.abs(y - frozen_y) > 1e-4) < 0.02
+
+
+def test_an_initializer_in_the_graph_covers_the_ranges(rewrite):
+    def net(x, training):
+        y = dense(x, training)
+        tf.global_variables_initializer()
+        tf.variables_initializer(tf.trainable_variables(), name="init_some")
+        return y
+
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.train.import_meta_graph(rewrite(export(net, True), "insert_fake_quant"))
+        session.run("init_some")
+        assert b"dense/act_quant/max" in session.run(tf.report_uninitialized_variables())
+        session.run("init")
+        assert len(session.run(tf.report_uninitialized_variables())) == 0
+
+
+def test_a_saver_for_a_warm_start_stays_as_it_was(rewrite, tmp_path):
+    def net(x, training):
+        y = dense(x, training)
+        tf.add_to_collection("savers", tf.train.Saver(tf.trainable_variables(), name="warm"))
+        tf.add_to_collection("savers", tf.train.Saver(name="whole"))
+        return y
+
+    running = Running(rewrite(export(net, True), "insert_fake_quant"))
+    counts = [
+        len(tf.train.list_variables(running.save(tmp_path / "saved", saver)))
+        for saver in running.graph.get_collection("savers")
+    ]
+    assert counts == [2, len(running.variables)]
+
+
+def test_refuses_a_saver_that_would_lose_the_ranges(rewrite):
+    graph = export(dense, True, saver=lambda: tf.train.Saver(write_version=tf.train.SaverDef.V1))
+    with pytest.raises(graphfold.InvalidRequestError, match="cannot be made to save the ranges"):
+        rewrite(graph, "insert_fake_quant")
+
+
+def test_later_passes_keep_the_new_variables(rewrite):
+    graph = export(NET, True)
+    pruned = Running(rewrite(graph, f"{TRAINING} remove_unused_nodes"))
+    assert pruned.variables.keys() == Running(rewrite(graph, TRAINING)).variables.keys()
+
+
+def test_one_call_and_two_place_the_same_quantizers(rewrite):
+    graph = export(NET, True)
+    in_two = rewrite(rewrite(graph, "fold_training_batch_norms"), "insert_fake_quant")
+    assert Running(in_two).variables.keys() == Running(rewrite(graph, TRAINING)).variables.keys()
