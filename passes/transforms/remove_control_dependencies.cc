@@ -17,12 +17,23 @@ int DepthOfOutputs(const Node& node, int depth) {
   return ends_branch ? std::max(depth - 1, 0) : depth;
 }
 
+// The ops that a MetaGraph names for their effect work through control edges alone: a NoOp
+// that restores, initializes or trains, and the path that a saver gives once it has saved.
+NodeList Procedures(const Model& model) {
+  NodeList nodes = model.meta == nullptr ? NodeList() : PinnedNodes(model.graph);
+  std::erase_if(nodes, [](const Node* node) {
+    return node->op() != Op::kNoOp && node->output_type() != DType::kString;
+  });
+  return nodes;
+}
+
 }  // namespace
 
 // A control edge from deeper in a branch or loop than the node's data is what puts the
 // node there. Without it the node would run in the wrong frame, or on the untaken side.
 absl::Status RemoveControlDependencies(PassContext& context) {
   std::vector<int> depths(context.graph().id_limit());
+  const std::vector<bool> in_procedure = Ancestry(context.graph(), Procedures(context.model()));
   LeftAlone left;
   for (const Node* node : context.graph().ProducersFirst()) {
     int data_depth = 0;
@@ -32,9 +43,15 @@ absl::Status RemoveControlDependencies(PassContext& context) {
     context.rewriter().Begin("remove_control_inputs", *node);
     for (const Node* source : NodesOf(node->controls())) {
       depth = std::max(depth, depths[source->id()]);
-      if (depths[source->id()] <= data_depth) context.rewriter().RemoveControl(*node, *source);
+      if (depths[source->id()] <= data_depth && !in_procedure[node->id()]) {
+        context.rewriter().RemoveControl(*node, *source);
+      }
     }
-    if (depth > data_depth) left.Add(*node, "a control input places it in a branch or loop");
+    if (depth > data_depth) {
+      left.Add(*node, "a control input places it in a branch or loop");
+    } else if (!node->controls().empty()) {
+      left.Add(*node, "a saver or another op that the MetaGraph names needs its control inputs");
+    }
     depths[node->id()] = DepthOfOutputs(*node, depth);
   }
   left.Tell("remove_control_dependencies", context);
