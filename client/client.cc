@@ -4,6 +4,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -95,29 +96,42 @@ void Upload(Exchange& exchange, const v1::OptimizeRequest& header, const ModelRo
   exchange.CloseWrites();
 }
 
-struct Download {
+// The result stays in the buffers that gRPC read it into.
+class Download {
+ public:
   absl::Status ReadFrom(Exchange& exchange, const Client::Observers& observers) {
-    chunks.reset();
+    chunks_.reset();
+    pieces_.clear();
     for (grpc::ByteBuffer message; exchange.Read(message);) {
-      if (chunks) {
-        GF_RETURN_IF_ERROR(chunks->Add<v1::OptimizeResponse>(message));
-        if (observers.on_download) observers.on_download(chunks->received(), chunks->size());
+      if (chunks_) {
+        GF_RETURN_IF_ERROR(chunks_->Add<v1::OptimizeResponse>(message));
+        if (observers.on_download) observers.on_download(chunks_->received(), chunks_->size());
         continue;
       }
       v1::OptimizeResponse response;
       GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
       if (response.has_progress() && observers.on_pass) observers.on_pass(response.progress());
       if (!response.has_result()) continue;
-      report = std::move(*response.mutable_result()->mutable_report());
-      GF_ASSIGN_OR_RETURN(
-          chunks, ChunkReader::Create(response.result().model(),
-                                      v1::OptimizeResponse::kChunkFieldNumber, MemoryBudget()));
+      result_ = std::move(*response.mutable_result());
+      chunks_.emplace(DeclaredSize(result_.model()), v1::OptimizeResponse::kChunkFieldNumber,
+                      [this](size_t, const SharedBytes& piece) { pieces_.push_back(piece); });
     }
     return absl::OkStatus();
   }
 
-  v1::Report report;
-  std::optional<ChunkReader> chunks;
+  absl::StatusOr<Optimized> Finish() && {
+    if (!chunks_) return absl::DataLossError("the server sent no result");
+    if (const absl::Status status = chunks_->CheckComplete(); !status.ok()) {
+      return absl::DataLossError(status.message());
+    }
+    return Optimized{SplitIntoParts(result_.model(), std::move(pieces_)),
+                     std::move(*result_.mutable_report())};
+  }
+
+ private:
+  v1::OptimizeResponse::Result result_;
+  std::optional<ChunkReader> chunks_;
+  std::deque<SharedBytes> pieces_;
 };
 
 }  // namespace
@@ -158,10 +172,7 @@ absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
     Upload(exchange, request, ropes, observers);
     return download.ReadFrom(exchange, observers);
   }));
-  if (!download.chunks) return absl::DataLossError("the server sent no result");
-  const absl::StatusOr<ModelBytes> result = std::move(*download.chunks).Finish();
-  if (!result.ok()) return absl::DataLossError(result.status().message());
-  return Optimized{AsRopes(*result), std::move(download.report)};
+  return std::move(download).Finish();
 }
 
 absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {

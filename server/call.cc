@@ -84,7 +84,7 @@ absl::Status Call::Admit(size_t model_bytes) {
   auto verdict = facilities_.admission.Admit(model_bytes);
   if (auto* place = std::get_if<std::unique_ptr<Admission::Place>>(&verdict)) {
     place_ = std::move(*place);
-    environment_.resources.budget = MemoryBudget(place_->reserved_bytes());
+    environment_.resources.budget = MemoryBudget(place_->reserved_bytes() - model_bytes);
     return absl::OkStatus();
   }
   switch (const Rejection reason = std::get<Rejection>(verdict)) {

@@ -29,7 +29,7 @@ class Call {
   std::chrono::duration<double> stall_time() const {
     return std::chrono::duration<double>(options().stall_seconds);
   }
-  // After Admit(), with this request's budget.
+  // After Admit(), its budget is what the reservation leaves beside the model.
   const Environment& environment() const { return environment_; }
 
   void CountReceived(const grpc::ByteBuffer& message);

@@ -6,6 +6,7 @@
 #include "server/metrics.h"
 #include "server/options.h"
 #include "server/scheduler/admission.h"
+#include "server/scheduler/upload_memory.h"
 #include "server/scheduler/worker_pool.h"
 #include "server/tokens.h"
 
@@ -25,6 +26,7 @@ struct Facilities {
                        .largest_model = options.max_model_size,
                        .budget_factor = options.budget_factor,
                        .budget_base = options.budget_base}};
+  UploadMemory uploads;
   WorkerPool pool{options.workers};
   Metrics metrics{options, ListPasses(environment), admission, pool};
 };

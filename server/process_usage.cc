@@ -30,7 +30,8 @@ ProcessUsage MeasureProcess() {
 
 void TuneAllocator() {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  // Each thread's heap keeps up to this much at its end, where malloc_trim() cannot reach.
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }
 
 void ReturnFreeMemory() { malloc_trim(0); }

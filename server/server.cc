@@ -174,6 +174,7 @@ absl::Status Server::ListenForProbes() {
 
 void Server::Maintain() {
   ReloadTokens();
+  facilities_->uploads.DropStaleSpare();
   if (facilities_->admission.load().requests == 0) ReturnFreeMemory();
 }
 

@@ -24,7 +24,9 @@ constexpr size_t kLargestHeader = size_t{1} << 20;
 class OptimizeStream : public StreamReactor, public std::enable_shared_from_this<OptimizeStream> {
  public:
   OptimizeStream(Facilities& facilities, grpc::CallbackServerContext& context)
-      : context_(context), call_(facilities, Method::kOptimize, context) {}
+      : context_(context),
+        uploads_(facilities.uploads),
+        call_(facilities, Method::kOptimize, context) {}
 
   void Start() {
     const std::lock_guard lock(mutex_);
@@ -146,20 +148,31 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     options_ = std::move(*header.mutable_options());
     GF_RETURN_IF_ERROR(CheckPipeline(options_.passes(), call_.environment()));
     GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(header.model())));
-    GF_ASSIGN_OR_RETURN(upload_, ChunkReader::Create(std::move(*header.mutable_model()),
-                                                     v1::OptimizeRequest::kChunkFieldNumber,
-                                                     call_.environment().resources.budget));
+    GF_RETURN_IF_ERROR(PrepareUpload(header.model()));
     // Tells a caller that waits for it that the upload will not be wasted.
     StartSendInitialMetadata();
     NoteProgress();
     return absl::OkStatus();
   }
 
+  absl::Status PrepareUpload(const v1::ModelHeader& header) {
+    const size_t size = DeclaredSize(header);
+    const std::shared_ptr<char> block = uploads_.Allocate(size);
+    if (block == nullptr) return PastLimit("the server is out of memory for ", size, " bytes");
+    model_ = SplitIntoParts(header, SharedBytes(block, {block.get(), size}));
+    upload_.emplace(size, v1::OptimizeRequest::kChunkFieldNumber,
+                    [block](size_t offset, const SharedBytes& piece) {
+                      piece.view().copy(block.get() + offset, piece.size());
+                    });
+    return absl::OkStatus();
+  }
+
   absl::Status EndUpload() {
     if (!upload_) return InvalidArgument("the call ended without a header");
-    absl::StatusOr<ModelBytes> model = std::move(*upload_).Finish();
-    if (!model.ok()) return call_.Reject(Rejection::kBadUpload, model.status());
-    model_ = *std::move(model);
+    // Until it is complete, the block may still hold bytes of another caller's model.
+    if (const absl::Status status = upload_->CheckComplete(); !status.ok()) {
+      return call_.Reject(Rejection::kBadUpload, status);
+    }
     stage_ = Stage::kWork;
     call_.Enqueue(
         [this] { return Work(); },
@@ -198,6 +211,7 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
   void NoteProgress() { last_progress_ = Clock::now(); }
 
   grpc::CallbackServerContext& context_;
+  UploadMemory& uploads_;
   // Held until OnDone(). The worker and the alarm may keep the object a little longer.
   std::shared_ptr<OptimizeStream> self_;
 

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "passes/base/errors.h"
-#include "passes/base/status_macros.h"
 
 namespace graphfold {
 namespace {
@@ -114,46 +113,68 @@ ChunkWriter::Chunk ChunkWriter::MakeChunk(const Rope& part, size_t offset) const
   return {{slices.data(), slices.size()}, size};
 }
 
-absl::StatusOr<ChunkReader> ChunkReader::Create(v1::ModelHeader header, int field,
-                                                const MemoryBudget& budget) {
-  GF_ASSIGN_OR_RETURN(Buffer buffer, budget.Allocate(DeclaredSize(header)));
-  return ChunkReader(std::move(header), field, std::move(buffer));
-}
-
-bool ChunkReader::AddPlainChunk(grpc::ByteBuffer& bytes) {
-  grpc::ProtoBufferReader slices(&bytes);
-  CodedInputStream input(&slices);
+std::optional<std::vector<SharedBytes>> ChunkReader::PlainChunk(grpc::ByteBuffer& bytes) const {
+  grpc::ProtoBufferReader reader(&bytes);
+  CodedInputStream input(&reader);
   uint64_t size = 0;
-  const bool added = input.ReadTag() == BytesTag(field_) && input.ReadVarint64(&size) &&
-                     size <= std::min(kLargestChunk, buffer_.size() - received_) &&
-                     input.CurrentPosition() + size == bytes.Length() &&
-                     input.ReadRaw(buffer_.data() + received_, static_cast<int>(size));
-  if (added) received_ += size;
-  return added;
+  const auto slices = std::make_shared<std::vector<grpc::Slice>>();
+  if (input.ReadTag() != BytesTag(field_) || !input.ReadVarint64(&size) ||
+      size != bytes.Length() - input.CurrentPosition() || !bytes.Dump(slices.get()).ok()) {
+    return std::nullopt;
+  }
+  std::vector<SharedBytes> pieces;
+  size_t prefix = input.CurrentPosition();
+  for (const grpc::Slice& slice : *slices) {
+    const absl::string_view view(reinterpret_cast<const char*>(slice.begin()), slice.size());
+    if (prefix < view.size()) pieces.emplace_back(slices, view.substr(prefix));
+    prefix -= std::min(prefix, view.size());
+  }
+  return pieces;
 }
 
-absl::Status ChunkReader::AddBytes(absl::string_view chunk) {
-  if (chunk.size() > kLargestChunk) {
-    return InvalidArgument("a chunk has ", chunk.size(), " bytes; the most is ", kLargestChunk);
+absl::Status ChunkReader::AddPieces(const std::vector<SharedBytes>& pieces) {
+  size_t size = 0;
+  for (const SharedBytes& piece : pieces) size += piece.size();
+  if (size > kLargestChunk) {
+    return InvalidArgument("a chunk has ", size, " bytes; the most is ", kLargestChunk);
   }
-  if (chunk.size() > buffer_.size() - received_) {
-    return InvalidArgument("more bytes came than the ", buffer_.size(), " that were declared");
+  if (size > size_ - received_) {
+    return InvalidArgument("more bytes came than the ", size_, " that were declared");
   }
-  received_ += chunk.copy(buffer_.data() + received_, chunk.size());
+  for (const SharedBytes& piece : pieces) {
+    sink_(received_, piece);
+    received_ += piece.size();
+  }
   return absl::OkStatus();
 }
 
-absl::StatusOr<ModelBytes> ChunkReader::Finish() && {
-  if (received_ < buffer_.size()) {
-    return InvalidArgument("only ", received_, " bytes came of the ", buffer_.size(),
-                           " that were declared");
-  }
-  const SharedBytes bytes = std::move(buffer_).Freeze();
-  ModelBytes model{.format = header_.format()};
+absl::Status ChunkReader::CheckComplete() const {
+  if (received_ == size_) return absl::OkStatus();
+  return InvalidArgument("only ", received_, " bytes came of the ", size_, " that were declared");
+}
+
+ModelBytes SplitIntoParts(const v1::ModelHeader& header, const SharedBytes& bytes) {
+  ModelBytes model{.format = header.format()};
   size_t offset = 0;
-  for (const auto& part : header_.parts()) {
+  for (const auto& part : header.parts()) {
     model.parts.push_back({part.name(), bytes.Slice(offset, part.size())});
     offset += part.size();
+  }
+  return model;
+}
+
+ModelRopes SplitIntoParts(const v1::ModelHeader& header, std::deque<SharedBytes> pieces) {
+  ModelRopes model{.format = header.format()};
+  for (const auto& part : header.parts()) {
+    Rope bytes;
+    while (bytes.size() < part.size()) {
+      SharedBytes& next = pieces.front();
+      const SharedBytes taken = next.Slice(0, part.size() - bytes.size());
+      bytes.Append(taken);
+      next = next.Slice(taken.size(), next.size());
+      if (next.empty()) pieces.pop_front();
+    }
+    model.parts.push_back({part.name(), std::move(bytes)});
   }
   return model;
 }

@@ -4,8 +4,11 @@
 
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "passes/base/resources.h"
@@ -60,42 +63,46 @@ class ChunkWriter {
   std::deque<Chunk> ready_;
 };
 
-// Gathers chunks into the model that a header declared.
+// Takes the bytes out of chunk messages, and holds them to a declared size.
 class ChunkReader {
  public:
-  // Takes the declared size from `budget`. `field` is the number of the chunk field.
-  static absl::StatusOr<ChunkReader> Create(v1::ModelHeader header, int field,
-                                            const MemoryBudget& budget);
+  // Gets the bytes in order, in the pieces that they arrived in.
+  using Sink = std::function<void(size_t offset, const SharedBytes& piece)>;
+
+  // `field` is the number of the chunk field.
+  ChunkReader(size_t size, int field, Sink sink)
+      : size_(size), field_(field), sink_(std::move(sink)) {}
 
   // Adds the chunk in `bytes`, a serialized Message. InvalidArgument if it holds
   // no chunk, or one that is too large or goes past the declared size.
   template <typename Message>
   absl::Status Add(grpc::ByteBuffer& bytes) {
-    if (AddPlainChunk(bytes)) return absl::OkStatus();
+    if (const auto pieces = PlainChunk(bytes)) return AddPieces(*pieces);
     Message message;
     if (absl::Status parsed = FromByteBuffer(bytes, message); !parsed.ok()) return parsed;
     if (!message.has_chunk()) return absl::InvalidArgumentError("expected a chunk of the model");
-    return AddBytes(message.chunk());
+    return AddPieces({SharedBytes(std::move(*message.mutable_chunk()))});
   }
 
-  size_t size() const { return buffer_.size(); }
+  size_t size() const { return size_; }
   size_t received() const { return received_; }
-
   // InvalidArgument if bytes are missing.
-  absl::StatusOr<ModelBytes> Finish() &&;
+  absl::Status CheckComplete() const;
 
  private:
-  ChunkReader(v1::ModelHeader header, int field, Buffer buffer)
-      : header_(std::move(header)), field_(field), buffer_(std::move(buffer)) {}
+  // Views of the chunk, if `bytes` are just that one field.
+  std::optional<std::vector<SharedBytes>> PlainChunk(grpc::ByteBuffer& bytes) const;
+  absl::Status AddPieces(const std::vector<SharedBytes>& pieces);
 
-  // False, with nothing changed, unless `bytes` are just a chunk field that fits.
-  bool AddPlainChunk(grpc::ByteBuffer& bytes);
-  absl::Status AddBytes(absl::string_view chunk);
-
-  v1::ModelHeader header_;
+  size_t size_;
   int field_;
-  Buffer buffer_;
+  Sink sink_;
   size_t received_ = 0;
 };
+
+// The parts that `header` declares, cut from `bytes`, which holds them end to end.
+ModelBytes SplitIntoParts(const v1::ModelHeader& header, const SharedBytes& bytes);
+// The same for bytes that lie in many pieces.
+ModelRopes SplitIntoParts(const v1::ModelHeader& header, std::deque<SharedBytes> pieces);
 
 }  // namespace graphfold

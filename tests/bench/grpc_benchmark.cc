@@ -201,7 +201,7 @@ void CompareWithEcho(const Child& echo, const Child& server, const ModelBytes& m
   figures.Add("optimize_over_echo", calls.Median() / echoes.Median());
   figures.Add("server_peak_mib", server.Mebibytes("VmHWM:"));
   figures.Add("server_peak_over_model", server.Mebibytes("VmHWM:") * kMebibyte / model.size());
-  std::this_thread::sleep_for(std::chrono::seconds(2));
+  std::this_thread::sleep_for(std::chrono::seconds(3));
   figures.Add("server_idle_mib", server.Mebibytes("VmRSS:"));
 }
 

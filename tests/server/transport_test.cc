@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
 #include <cstdint>
+#include <deque>
 #include <string>
+#include <vector>
 
 #include "graphfold/v1/service.pb.h"
 #include "server/address.h"
@@ -39,15 +41,17 @@ ModelRopes MixedModel() {
            {"last", Rope()}}};
 }
 
-ChunkReader ReaderOf(size_t size) {
-  v1::ModelHeader header;
-  header.add_parts()->set_size(size);
-  return *ChunkReader::Create(header, kField, MemoryBudget());
+ChunkReader ReaderInto(std::string& bytes) {
+  return {bytes.size(), kField, [&bytes](size_t offset, const SharedBytes& piece) {
+            piece.view().copy(&bytes[offset], piece.size());
+          }};
 }
 
+// Each byte is a slice of its own, as the network may cut a message anywhere.
 absl::Status Add(ChunkReader& reader, const std::string& serialized) {
-  const grpc::Slice slice(serialized);
-  grpc::ByteBuffer bytes(&slice, 1);
+  std::vector<grpc::Slice> slices;
+  for (const char& byte : serialized) slices.emplace_back(&byte, 1);
+  grpc::ByteBuffer bytes(slices.data(), slices.size());
   return reader.Add<v1::OptimizeRequest>(bytes);
 }
 
@@ -71,34 +75,43 @@ TEST(Chunks, AreMessagesThatProtobufReads) {
 
 TEST(Chunks, CarryEveryPart) {
   const ModelRopes model = MixedModel();
-  ChunkReader reader = *ChunkReader::Create(HeaderOf(model), kField, MemoryBudget());
+  std::string bytes(model.size(), '?');
+  ChunkReader reader = ReaderInto(bytes);
   for (ChunkWriter writer(model, kField); !writer.done();) {
-    grpc::ByteBuffer bytes = writer.Next();
-    ASSERT_TRUE(reader.Add<v1::OptimizeRequest>(bytes).ok());
+    grpc::ByteBuffer chunk = writer.Next();
+    ASSERT_TRUE(reader.Add<v1::OptimizeRequest>(chunk).ok());
   }
-  const ModelBytes received = *std::move(reader).Finish();
-  ASSERT_EQ(received.parts.size(), model.parts.size());
-  for (size_t i = 0; i < model.parts.size(); ++i) {
-    EXPECT_EQ(received.parts[i].name, model.parts[i].name);
-    EXPECT_TRUE(received.parts[i].bytes.view() == model.parts[i].bytes.Flatten()) << i;
+  EXPECT_TRUE(reader.CheckComplete().ok());
+  const SharedBytes whole(bytes);
+  const std::deque pieces = {whole.Slice(0, 3), SharedBytes(), whole.Slice(3, bytes.size() - 10),
+                             whole.Slice(bytes.size() - 7, 7)};
+  for (const ModelRopes& received :
+       {AsRopes(SplitIntoParts(HeaderOf(model), whole)), SplitIntoParts(HeaderOf(model), pieces)}) {
+    ASSERT_EQ(received.parts.size(), model.parts.size());
+    for (size_t i = 0; i < model.parts.size(); ++i) {
+      EXPECT_EQ(received.parts[i].name, model.parts[i].name);
+      EXPECT_TRUE(received.parts[i].bytes.Flatten() == model.parts[i].bytes.Flatten()) << i;
+    }
   }
 }
 
 TEST(Chunks, MeanWhatTheyDoToProtobufHoweverTheyAreEncoded) {
-  ChunkReader reader = ReaderOf(4);
+  std::string bytes = "????";
+  ChunkReader reader = ReaderInto(bytes);
   EXPECT_TRUE(Add(reader, Chunk("replaced") + Chunk("ab")).ok());
   EXPECT_TRUE(Add(reader, Chunk("cd") + "\x78\x01").ok());  // With an unknown field.
   EXPECT_TRUE(Add(reader, Chunk("")).ok());
-  EXPECT_EQ(std::move(reader).Finish()->parts[0].bytes.view(), "abcd");
+  EXPECT_EQ(bytes, "abcd");
 }
 
 TEST(Chunks, MustAddUpToTheDeclaredSize) {
-  ChunkReader reader = ReaderOf(4);
+  std::string bytes = "????";
+  ChunkReader reader = ReaderInto(bytes);
   EXPECT_THAT(Add(reader, Chunk("12345")).ToString(), HasSubstr("more bytes came than the 4"));
   EXPECT_THAT(Add(reader, Chunk("123").substr(0, 4)).ToString(), HasSubstr("not a valid"));
   EXPECT_THAT(Add(reader, "").ToString(), HasSubstr("expected a chunk"));
   EXPECT_TRUE(Add(reader, Chunk("123")).ok());
-  EXPECT_THAT(std::move(reader).Finish().status().ToString(), HasSubstr("only 3 bytes came"));
+  EXPECT_THAT(reader.CheckComplete().ToString(), HasSubstr("only 3 bytes came"));
 }
 
 TEST(Chunks, DeclaredSizesDoNotWrapAround) {

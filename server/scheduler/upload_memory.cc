@@ -1,0 +1,47 @@
+#include "server/scheduler/upload_memory.h"
+
+#include <sys/mman.h>
+
+#include <utility>
+
+namespace graphfold::server {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+}  // namespace
+
+std::shared_ptr<char> UploadMemory::Allocate(size_t size) {
+  if (size < kHugePage) return {new char[size], std::default_delete<char[]>()};
+  // Whole huge pages, or the system would not align them.
+  size = (size + kHugePage - 1) / kHugePage * kHugePage;
+  const Pages spare = ExchangeSpare({});
+  void* start = spare.start != nullptr ? mremap(spare.start, spare.size, size, MREMAP_MAYMOVE)
+                                       : mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) {
+    ReplaceSpare(spare);
+    return nullptr;
+  }
+  madvise(start, size, MADV_HUGEPAGE);
+  return {static_cast<char*>(start), [this, size](char* bytes) { ReplaceSpare({bytes, size}); }};
+}
+
+void UploadMemory::DropStaleSpare() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(spare_.stale, true)) return;
+  }
+  ReplaceSpare({});
+}
+
+UploadMemory::Pages UploadMemory::ExchangeSpare(Pages pages) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(spare_, pages);
+}
+
+void UploadMemory::ReplaceSpare(Pages pages) {
+  if (const Pages old = ExchangeSpare(pages); old.start != nullptr) munmap(old.start, old.size);
+}
+
+}  // namespace graphfold::server

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+namespace graphfold::server {
+
+// Memory for uploads. Having the system clear fresh pages costs more than the
+// upload that fills them, so the block that was freed last waits for the next
+// upload. It is only one, so that it fits the reservation that was given back
+// with it. Thread-safe.
+class UploadMemory {
+ public:
+  ~UploadMemory() { ReplaceSpare({}); }
+
+  // Null if the system has no room. The block may hold an earlier upload's bytes,
+  // and must not outlive this object.
+  std::shared_ptr<char> Allocate(size_t size);
+  // Gives the system a block that was already waiting at the last call.
+  void DropStaleSpare();
+
+ private:
+  struct Pages {
+    void* start = nullptr;
+    size_t size = 0;
+    bool stale = false;
+  };
+
+  Pages ExchangeSpare(Pages pages);
+  void ReplaceSpare(Pages pages);
+
+  std::mutex mutex_;
+  Pages spare_;
+};
+
+}  // namespace graphfold::server
