@@ -26,7 +26,7 @@ std::string BytesText(uint64_t bytes) {
 }
 
 std::string SecondsText(double seconds) {
-  return seconds < 1 ? absl::StrFormat("%.1f ms", seconds * 1e3)
+  return seconds < 1 ? absl::StrFormat("%.2f ms", seconds * 1e3)
                      : absl::StrFormat("%.2f s", seconds);
 }
 

@@ -13,7 +13,7 @@ std::string CountText(uint64_t count);
 std::string CountText(uint64_t count, absl::string_view noun);
 // "512 B", "97.8 MiB".
 std::string BytesText(uint64_t bytes);
-// "0.4 ms", "1.25 s".
+// "0.41 ms", "1.25 s".
 std::string SecondsText(double seconds);
 // "12 -> 7", or just "12" if both are the same.
 std::string ChangeText(absl::string_view before, absl::string_view after);

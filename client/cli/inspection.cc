@@ -88,7 +88,7 @@ void AddSizes(const LocalModel& local, Inspection& inspection) {
   inspection.set_variable_bytes(bytes);
 }
 
-absl::Status AddBatchNorms(const Graph& graph, Constants& constants, Inspection& inspection) {
+absl::Status AddBatchNormOps(const Graph& graph, Inspection& inspection) {
   // By whether they are in a function, their spelling, and whether they train.
   std::map<std::tuple<bool, absl::string_view, bool>, size_t> counts;
   const auto count = [&](const OpDef& def, absl::Span<const Attr> attrs, bool in_function) {
@@ -96,10 +96,7 @@ absl::Status AddBatchNorms(const Graph& graph, Constants& constants, Inspection&
     const AttrValue* training = def.AttrOrDefault(attrs, "is_training");
     ++counts[{in_function, def.name, training != nullptr && training->AsBool() == true}];
   };
-  for (const Node* node : graph.ProducersFirst()) {
-    count(node->def(), node->attrs(), false);
-    if (ScalesByInverseRoot(*node, constants)) ++counts[{false, "arithmetic", false}];
-  }
+  for (const Node* node : graph.Nodes()) count(node->def(), node->attrs(), false);
   const Library needed = NeededFunctions(graph);
   for (const Function& function : needed.functions()) {
     GF_ASSIGN_OR_RETURN(const std::vector<StoredNode> nodes, ReadFunctionNodes(function));
@@ -113,6 +110,28 @@ absl::Status AddBatchNorms(const Graph& graph, Constants& constants, Inspection&
     row.set_count(total);
   }
   return absl::OkStatus();
+}
+
+// Arithmetic shows itself to be a batch norm only once its parameters are constants. A
+// pipeline that gets that far and folds nothing has a remark for each.
+void AddArithmeticBatchNorms(const ModelBytes& model, v1::OptimizeOptions options,
+                             const Graph& graph, Inspection& inspection) {
+  options.set_passes(
+      "use_placeholder_defaults inline_functions freeze_variables fold_branches freeze_variables");
+  const absl::StatusOr<Optimized> trial = Optimize(model, options);
+  // The forecast tells of a failure.
+  if (!trial.ok()) return;
+  std::map<bool, size_t> counts;
+  for (const v1::Remark& remark : trial->report.remarks()) {
+    if (!remark.is_batch_norm() || IsBatchNormOp(graph.OpNamed(remark.op()).op)) continue;
+    ++counts[!remark.function().empty() || graph.Find(remark.node()) == nullptr];
+  }
+  for (const auto& [in_function, count] : counts) {
+    Inspection::BatchNorms& row = *inspection.add_batch_norms();
+    row.set_spelling("arithmetic");
+    row.set_in_function(in_function);
+    row.set_count(count);
+  }
 }
 
 // Returns the nodes that callers are taken to use.
@@ -207,9 +226,20 @@ void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
   *forecast.mutable_size() = trial->report.after().size();
 }
 
+// A saver writes PREFIX.meta beside PREFIX.index.
+std::string CheckpointBeside(const std::filesystem::path& model) {
+  std::filesystem::path prefix = model;
+  prefix.replace_extension();
+  std::error_code error;
+  const bool found =
+      model.extension() == ".meta" && std::filesystem::exists(prefix.string() + ".index", error);
+  return found ? prefix.string() : "";
+}
+
 }  // namespace
 
-absl::StatusOr<Inspection> Inspect(const InspectionRequest& request) {
+absl::StatusOr<Inspection> Inspect(InspectionRequest request) {
+  if (request.checkpoint_prefix.empty()) request.checkpoint_prefix = CheckpointBeside(request.path);
   GF_ASSIGN_OR_RETURN(const LocalModel local,
                       LocalModel::Read(request.path, request.checkpoint_prefix));
   const Graph& graph = local.model.graph;
@@ -223,8 +253,9 @@ absl::StatusOr<Inspection> Inspect(const InspectionRequest& request) {
   if (local.model.meta != nullptr) AddSignatures(*local.model.meta, inspection);
   GF_ASSIGN_OR_RETURN(const NodeList ends, AddOutputs(request, graph, shapes, inspection));
   AddInputsAndUnusedNodes(graph, Ancestry(graph, ends), shapes, inspection);
-  GF_RETURN_IF_ERROR(AddBatchNorms(graph, constants, inspection));
   const v1::OptimizeOptions options = SuggestedOptions(inspection);
+  GF_RETURN_IF_ERROR(AddBatchNormOps(graph, inspection));
+  AddArithmeticBatchNorms(local.bytes, options, graph, inspection);
   AddNextCommand(request, options, inspection);
   AddForecast(local.bytes, options, inspection);
   return inspection;

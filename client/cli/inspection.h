@@ -11,13 +11,14 @@ namespace graphfold {
 
 struct InspectionRequest {
   std::string path;
+  // If empty, that of the checkpoint beside a .meta file, if there is one.
   std::string checkpoint_prefix;
   // If empty, those of the signatures, or else the likely ones.
   std::vector<std::string> outputs;
 };
 
 // Reads the model, and tries on it the command that it suggests. Writes nothing.
-absl::StatusOr<cli::Inspection> Inspect(const InspectionRequest& request);
+absl::StatusOr<cli::Inspection> Inspect(InspectionRequest request);
 
 // Long lists are cut short.
 std::string InspectionText(const cli::Inspection& inspection, const Palette& palette);

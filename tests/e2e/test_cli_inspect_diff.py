@@ -28,7 +28,8 @@ class Scaler(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None, 2, 2, 3], name="image")])
     def serve(self, image):
-        return {"scaled": batch_norm(image * self.factors, "norm")}
+        scaled = tf.nn.batch_normalization(image, 0.5, self.factors, 0.0, 2.0, 1e-3)
+        return {"scaled": batch_norm(scaled, "norm")}
 
 
 def saved_model(path, factors):
@@ -93,13 +94,30 @@ def test_a_saved_model_has_signatures_and_variables(cli, graphfold_program, tmp_
         ("scaled", "[?,2,2,3]"),
     ]
     assert found["variable_bytes"] == "12"
-    assert [(row["in_function"], row["count"]) for row in found["batch_norms"]] == [(True, "1")]
+    assert [(row["spelling"], row["in_function"], row["count"]) for row in found["batch_norms"]] == [
+        ("FusedBatchNormV3", True, "1"),
+        ("arithmetic", True, "1"),
+    ]
     run_suggestion(cli, graphfold_program, f"{model}/", tmp_path)
     assert (tmp_path / "model_folded" / "saved_model.pb").exists()
 
     retrained = saved_model(tmp_path / "retrained", [1.0, 2.5, 3.0])
     text = cli("diff", model, retrained, status=1).stdout
     assert "saved value: float[3]{1,2,3} -> float[3]{1,2.5,3}, 1 of 3 elements changed" in text
+
+    (shard,) = (retrained / "variables").glob("*.data-*")
+    shard.write_bytes(bytes(shard.stat().st_size))
+    assert "of the second model" in cli("diff", model, retrained, status=2).stderr
+
+
+def test_inspect_finds_the_checkpoint_beside_a_meta_graph(cli, graphfold_program, tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [1, 4, 4, 3], name="x")
+        kernel = v1.Variable(weights(1, 1, 3, 4))
+        batch_norm(tf.nn.conv2d(x, kernel, 1, "SAME"), "y")
+        session.run(kernel.initializer)
+        prefix = v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), global_step=7)
+    assert "Folded 1 of 1" in run_suggestion(cli, graphfold_program, f"{prefix}.meta", tmp_path)
 
 
 def test_diff_ignores_format_order_and_encoding(cli, tmp_path):

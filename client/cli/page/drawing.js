@@ -1,6 +1,6 @@
 // Small graphs as SVG. Names only ever become text nodes.
 
-const BOX = { width: 128, height: 36, across: 138, down: 56, letters: 19 };
+const BOX = { width: 142, height: 36, across: 150, down: 58, letters: 21 };
 const MOST_MARKED = 14;
 const MOST_CONTEXT = 6;
 
@@ -64,6 +64,14 @@ function arrange(boxes, edges) {
   return rows;
 }
 
+/** Moves a row sideways, to lie above its readers as far as there is room. */
+function slide(row, edges, columns) {
+  const pulls = edges.filter(({ from }) => row.includes(from)).map(({ from, to }) => to.column - from.column);
+  const pull = pulls.reduce((sum, each) => sum + each, 0) / (pulls.length || 1);
+  const room = (columns - row.length) / 2;
+  for (const box of row) box.column += Math.max(-room, Math.min(room, pull));
+}
+
 function drawBox({ name, op, mark, x, y }) {
   return svg(
     "g",
@@ -90,7 +98,9 @@ function drawGraph(caption, marked, lookUp) {
   const boxes = withContext(marked.slice(0, MOST_MARKED), lookUp);
   const edges = edgesOf(boxes);
   const rows = arrange(boxes, edges).reverse();
-  const width = Math.max(1.5, ...rows.map((row) => row.length)) * BOX.across;
+  const columns = Math.max(1.5, ...rows.map((row) => row.length));
+  const width = columns * BOX.across;
+  for (const row of [...rows].reverse()) slide(row, edges, columns);
   const height = Math.max(0, (rows.length - 1) * BOX.down + BOX.height) + 4;
   rows.forEach((row, i) => {
     for (const box of row) Object.assign(box, { x: width / 2 + box.column * BOX.across, y: i * BOX.down + 2 });

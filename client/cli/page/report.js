@@ -10,7 +10,7 @@ const graphHistory = new GraphHistory(page.nodes ?? [], report.passes);
 const number = (value) => Number(value ?? 0);
 const count = (value) => number(value).toLocaleString("en");
 const counted = (value, noun) => `${count(value)} ${noun}${number(value) === 1 ? "" : "s"}`;
-const seconds = (value = 0) => (value < 1 ? `${(value * 1e3).toFixed(1)} ms` : `${value.toFixed(2)} s`);
+const seconds = (value = 0) => (value < 1 ? `${(value * 1e3).toFixed(2)} ms` : `${value.toFixed(2)} s`);
 
 function bytes(value) {
   const unit = Math.min(3, Math.floor(Math.log2(number(value) || 1) / 10));
@@ -65,10 +65,10 @@ function drawRewrite({ node, added, removed, changed, time }) {
   const before = [...marked(changed.map((change) => change.before), "changed"), ...marked(removed, "removed")];
   const after = [...marked(changed.map((change) => change.after), "changed"), ...marked(added, "added")];
   const attributes = [...new Set(changed.flatMap((change) => change.attributes ?? []))];
-  const facts = [node && `at ${node}`, attributes.length > 0 && `sets or removes: ${attributes.join(", ")}`];
+  const facts = [node && `at ${node}`, attributes.length > 0 && `attributes changed: ${attributes.join(", ")}`];
   return [
     html("p", { class: "quiet" }, facts.filter(Boolean).join("; ")),
-    html("div", { class: "columns" }, side("Before", before, time - 1), side("After", after, time)),
+    html("div", { class: "sides" }, side("Before", before, time - 1), side("After", after, time)),
   ];
 }
 
@@ -87,13 +87,13 @@ function drawRemark(remark) {
   const line = (label, text) => html("p", {}, html("strong", {}, label), text);
   const words = html(
     "div",
-    {},
+    { class: "words" },
     line("Node: ", `${remark.node} (${remark.op})${remark.function ? ` in ${remark.function}` : ""}`),
     blocked ? line("Blocked by: ", `${remark.blocker} (${remark.blocker_op})`) : "",
     line("Why: ", remark.message ?? ""),
     line("What to do: ", remark.advice ?? ""),
   );
-  return [html("div", { class: "columns" }, words, drawGraph("In the result", boxes, lookUp))];
+  return [html("div", { class: "sides" }, words, drawGraph("In the result", boxes, lookUp))];
 }
 
 function remarkCard(remarks) {
