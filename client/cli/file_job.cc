@@ -23,6 +23,7 @@ bool LooksLikeText(absl::string_view bytes) {
 
 absl::Status FileJob::CheckUsage() const {
   if (output_path.empty()) return InvalidArgument("the output path is empty");
+  if (options.passes().empty()) return InvalidArgument("the pipeline is empty");
   std::vector<absl::string_view> texts = {options.passes(), options.signature()};
   texts.insert(texts.end(), inputs.begin(), inputs.end());
   texts.insert(texts.end(), outputs.begin(), outputs.end());
@@ -35,10 +36,9 @@ absl::Status FileJob::CheckUsage() const {
 
 absl::StatusOr<ModelBytes> FileJob::Prepare() {
   GF_ASSIGN_OR_RETURN(ModelBytes model, ReadModelFiles(model_path, checkpoint_prefix));
-  if (ignore_model_extension &&
-      (model.format == v1::GRAPH_DEF || model.format == v1::GRAPH_DEF_TEXT)) {
-    model.format =
-        LooksLikeText(model.parts.front().bytes.view()) ? v1::GRAPH_DEF_TEXT : v1::GRAPH_DEF;
+  if (ignore_model_extension && model.format != v1::SAVED_MODEL) {
+    if (model.format == v1::GRAPH_DEF_TEXT) model.format = v1::GRAPH_DEF;
+    if (LooksLikeText(model.parts.front().bytes.view())) model.format = v1::GRAPH_DEF_TEXT;
   }
   for (const std::string& name : NamesIn(inputs)) options.add_inputs(name);
   for (const std::string& name : NamesIn(outputs)) options.add_outputs(name);

@@ -34,6 +34,8 @@ bool IsSamePath(const std::string& a, const std::string& b) {
 
 class Optimizer : public Command {
  public:
+  Optimizer() { job_.options.set_passes("inference"); }
+
   CommandHelp Help() const override {
     return {"optimize", "Run a pipeline of passes on a model", kExamples};
   }

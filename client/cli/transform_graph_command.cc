@@ -2,13 +2,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_job.h"
 #include "client/cli/report_text.h"
-#include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
 
@@ -48,12 +46,7 @@ class GraphTransformer : public Command {
     });
   }
 
-  absl::Status CheckUsage() override {
-    if (absl::StripAsciiWhitespace(job_.options.passes()).empty()) {
-      return InvalidArgument("--transforms is empty");
-    }
-    return job_.CheckUsage();
-  }
+  absl::Status CheckUsage() override { return job_.CheckUsage(); }
 
   absl::Status Run() override {
     ExpandHome(job_.model_path);

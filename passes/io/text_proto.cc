@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/message.h"
@@ -31,6 +33,15 @@ absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
                             google::protobuf::Message& message) {
   text = WithoutByteOrderMark(text);
   if (text.size() > kLargestMessage) return PastLimit("the text is past protobuf's 2 GiB");
+  if (absl::StartsWith(text, "\xFF\xFE") || absl::StartsWith(text, "\xFE\xFF")) {
+    return InvalidArgument("it is in UTF-16; save it as UTF-8");
+  }
+  // Protobuf's comments run on past a lone CR, and would swallow the rest of the file.
+  std::string with_line_feeds;
+  if (absl::StrContains(text, '\r')) {
+    with_line_feeds = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+    text = with_line_feeds;
+  }
   google::protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
   FirstError error;
   TextFormat::Parser parser;

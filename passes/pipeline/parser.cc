@@ -75,7 +75,7 @@ class Scanner {
     for (rest_ = absl::StripLeadingAsciiWhitespace(rest_);
          !rest_.empty() && rest_.front() == '#';) {
       rest_ =
-          absl::StripLeadingAsciiWhitespace(rest_.substr(std::min(rest_.find('\n'), rest_.size())));
+          absl::StripLeadingAsciiWhitespace(rest_.substr(std::min(rest_.find_first_of("\r\n"), rest_.size())));
     }
     return rest_;
   }

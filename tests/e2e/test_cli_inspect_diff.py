@@ -94,7 +94,9 @@ def test_a_saved_model_has_signatures_and_variables(cli, graphfold_program, tmp_
         ("scaled", "[?,2,2,3]"),
     ]
     assert found["variable_bytes"] == "12"
-    assert [(row["spelling"], row["in_function"], row["count"]) for row in found["batch_norms"]] == [
+    assert [
+        (row["spelling"], row["in_function"], row["count"]) for row in found["batch_norms"]
+    ] == [
         ("FusedBatchNormV3", True, "1"),
         ("arithmetic", True, "1"),
     ]

@@ -105,6 +105,7 @@ def test_a_bad_model_is_refused_with_its_cause(cli, tmp_path, out, where, cause)
         (["--inputs", "conv3"], 1, "did you mean 'conv"),
         (["--passes", "fold_afine"], 1, "did you mean 'fold_affine'"),
         (["--passes", "fold_constants\n  fold_affine(,"], 1, "line 2, column 15"),
+        (["--passes", ""], 2, "the pipeline is empty"),
         (["--set", "x"], 2, "NAME=VALUE"),
         (["--set", "x=1", "--set", "x=2"], 2, "twice"),
         (["--ouputs", "y"], 2, "did you mean '--outputs'"),
@@ -147,17 +148,18 @@ def test_a_model_can_replace_itself(cli, tmp_path, out):
     assert (tmp_path / DIGITS.name).read_bytes() == out.read_bytes()
 
 
-def test_text_reads_the_same_as_people_save_and_type_it(cli, tmp_path, out):
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_text_reads_the_same_as_people_save_and_type_it(cli, tmp_path, out, end):
     graph = rename(two_batch_norms(), {"x": "вход", "y": "出力"})
     clean = ("--inputs", "вход", "--outputs", "出力,peek", "--passes", "fold_constants fold_affine")
     cli("optimize", write(graph, tmp_path / "clean.pb"), "-o", out, *clean)
     text = "# Edited by hand\n" + text_format.MessageToString(graph, as_utf8=True)
     edited = tmp_path / "My Model.PBTXT"
-    edited.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    edited.write_text(text, encoding="utf-8-sig", newline=end)
     typed = {
         "--inputs": " вход:0 ",
-        "--outputs": "\ufeff# Heads, in order\r\n出力:0 ,\r\n peek  # for debugging\r\n",
-        "--passes": "\ufeff# First\r\nfold_constants ( )\r\n\tfold_affine # last\r",
+        "--outputs": f"\ufeff# Heads, in order{end}出力:0 ,{end} peek  # for debugging{end}",
+        "--passes": f"\ufeff# First{end}fold_constants ( ) # then{end}\tfold_affine # last\r",
     }
     cli("optimize", edited, "-o", tmp_path / "edited.pb", *(f"{k}={v}" for k, v in typed.items()))
     assert read(tmp_path / "edited.pb") == read(out)
@@ -166,6 +168,11 @@ def test_text_reads_the_same_as_people_save_and_type_it(cli, tmp_path, out):
 def test_a_syntax_error_gives_its_line_and_column(cli, tmp_path, out):
     (tmp_path / "bad.pbtxt").write_text('node {\n  name: "x"\n  op Placeholder\n}\n')
     assert "line 3, column 6" in cli("optimize", tmp_path / "bad.pbtxt", "-o", out, status=1).stderr
+
+
+def test_text_in_utf16_is_refused_as_such(cli, tmp_path, out):
+    (tmp_path / "wide.pbtxt").write_text(str(two_batch_norms()), encoding="utf-16")
+    assert "UTF-16" in cli("optimize", tmp_path / "wide.pbtxt", "-o", out, status=1).stderr
 
 
 def on_terminal(cli, *arguments, **env):

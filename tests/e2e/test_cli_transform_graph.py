@@ -109,12 +109,14 @@ def test_an_atrous_convolution_flattens(transform, tmp_path, padding):
     np.testing.assert_allclose(evaluate(out, "y", feeds), evaluate(model, "y", feeds), atol=1e-5)
 
 
-def test_formats_follow_the_contents_and_the_flag_not_the_names(transform, tmp_path):
+@pytest.mark.parametrize("name", ["text.pb", "text.meta", "text"])
+def test_formats_follow_the_contents_and_the_flag_not_the_names(transform, tmp_path, name):
     out, _ = transform("remove_device", "--output_as_text=true")
     assert text_format.Parse(out.read_text(), v1.GraphDef()) == read(DIGITS)
-    out.rename(tmp_path / "text.pb")
+    out.rename(tmp_path / name)
     home = os.environ | {"HOME": str(tmp_path)}
-    out, _ = transform("remove_device", "--output_as_text=false", model="~/text.pb", env=home)
+    out, _ = transform("remove_device", "--output_as_text=false", model=f"~/{name}", env=home)
+    out, _ = transform("remove_device", model=out.rename(tmp_path / "binary.pbtxt"))
     assert read(out) == read(DIGITS)
 
 
