@@ -106,7 +106,7 @@ def attempt(kind, connection, case):
 
 def test_overload_stays_within_memory_and_changes_no_answer(start_server, cli, tmp_path):
     server = start_server(
-        "--memory-limit", MEMORY_LIMIT, "--budget-base", "1MiB", "--stall-seconds", 3
+        "--memory-limit", MEMORY_LIMIT, "--budget-base", "1MiB", "--stall-seconds", 10
     )
     models = [conv_model(), chain_model(2000), conv_model(MIB), conv_model(LARGE)]
     *small, large = [Case(model, cli, tmp_path) for model in models]
