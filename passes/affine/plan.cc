@@ -49,7 +49,8 @@ class Planner {
     const std::optional<Layer> layer = LayerAt(node);
     std::optional<OrRefusal<Step>> step = layer ? std::nullopt : StepOf(node, rules_, context_);
     if (step && step->ok() && node.op() == Op::kCast) step.reset();
-    if (!layer && !step && !MayCross(node)) return Refusal{Reason::kNoLayer, &node};
+    if (!layer && !step && !MayCross(node))
+      return Refusal{IsKnownToEngine(node) ? Reason::kNotAttempted : Reason::kNoLayer, &node};
     if (step && !step->ok()) {
       return IsBatchNormOp(node.op()) ? Refusal{Reason::kNoLayer, &node} : step->refusal();
     }
@@ -98,6 +99,12 @@ class Planner {
 
   bool MayCross(const Node& node) const {
     return rules_.crossings.Has(node.op()) && IsCrossing(node);
+  }
+
+  // Whether the whole engine would go on at `node`, where a part of it stops.
+  bool IsKnownToEngine(const Node& node) const {
+    return Layer::Of(node) || IsCrossing(node) ||
+           (node.op() != Op::kCast && StepOf(node, FoldRules(), context_));
   }
 
   // That an op in between is shared is worth saying only if the scaling could have crossed it.
@@ -149,8 +156,9 @@ class Planner {
     const Shape& shape = constant->stored.shape();
     const std::optional<int64_t> channels = into_data ? 1 : layer.OutputChannels(shape);
     if (!channels) return Refusal{Reason::kMalformed, &node};
+    const int lowest_rank = layer.may_give_vector ? 1 : 2;
     const int rank =
-        layer.rank > 0 ? layer.rank : context_.shapes().RankOf(node.output()).value_or(2);
+        layer.rank > 0 ? layer.rank : context_.shapes().RankOf(node.output()).value_or(lowest_rank);
     if (affine.rank > rank || (!affine.uniform() && (affine.axis != layer.output_channel_axis ||
                                                      affine.size() != *channels))) {
       return Refusal{Reason::kNotPerChannel, &node};

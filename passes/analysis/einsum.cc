@@ -19,6 +19,10 @@ std::optional<DenseEinsum> DenseEinsum::Of(const Node& einsum) {
   for (const absl::string_view axis : {in, out}) {
     if (!absl::ascii_isalpha(axis[0]) || absl::StrContains(kept, axis)) return std::nullopt;
   }
+  // A letter that repeats spreads the result over a diagonal, with zeros around it.
+  for (const char axis : kept) {
+    if (axis != '.' && kept.find(axis) != kept.rfind(axis)) return std::nullopt;
+  }
   const bool transposed = equation == absl::StrCat(kept, in, ",", out, in, "->", kept, out);
   if (in == out ||
       (!transposed && equation != absl::StrCat(kept, in, ",", in, out, "->", kept, out)))

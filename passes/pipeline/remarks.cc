@@ -126,6 +126,11 @@ Refusal Untried(const Node& node) {
 // A batch norm on one side of a branch gets everything through Switch nodes. The
 // branch is the cause, whatever else seemed to be.
 Refusal RootCause(const Node& node, Refusal refusal) {
+  const Node& blocker = *refusal.blocker;
+  if (refusal.reason == Reason::kNoLayer && IsBatchNormOp(node.op()) && IsSwitch(blocker.op()) &&
+      !blocker.erased() && blocker.input(1).node->op() != Op::kLoopCond) {
+    return {Reason::kModeChosenAtRunTime, &blocker};
+  }
   const bool may_be_branch =
       refusal.reason == Reason::kTrainingMode || refusal.reason == Reason::kParametersNotConstant;
   if (!may_be_branch || !IsBatchNormOp(node.op())) return refusal;

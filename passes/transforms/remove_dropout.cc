@@ -81,8 +81,10 @@ class DropoutRemover {
                            shapes.Of(scaled))) {
       return;
     }
-    // The mask may be all that holds the result in a branch, or makes something else run.
+    // The mask may be all that holds the result in a branch or in a loop's body, or makes
+    // something else run.
     const Value kept = Unscaled(scaled);
+    if (IsEnter(kept.node->op())) return;
     for (const int guard : {kControlFlow, kWritesState}) {
       if (guards_.Has(dropout, guard) && !guards_.Has(*kept.node, guard)) return;
     }

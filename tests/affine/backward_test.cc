@@ -61,6 +61,8 @@ constexpr LayerCase kLayers[] = {
     {"BatchMatMul", "[2,6,6]", "BatchMatMul(x, rand[2,6,6])"},
     {"Broadcasting", "[?,6,6]", "BatchMatMulV2(x, rand[6,6])"},
     {"Adjoint", "[2,6,6]", "BatchMatMulV2(x, rand[2,6,6]) adj_y=true"},
+    {"Einsum", "[2,6,6]", R"(Einsum(x, rand[6,6]) equation="abc,cd->abd")"},
+    {"EinsumTransposed", "[2,6,6]", R"(Einsum(x, rand[6,6]) equation="...c,dc->...d")"},
 };
 
 class EachLayer : public testing::TestWithParam<LayerCase> {};

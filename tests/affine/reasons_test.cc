@@ -234,6 +234,17 @@ TEST(NearMisses, KeepTheirValues) {
   }
 }
 
+TEST(NearMisses, AnEinsumMayGiveAVectorOrADiagonal) {
+  EXPECT_THAT(RunPasses("fold_affine", R"(
+      x = Placeholder() f32[*] sample=rand[2]; e = Einsum(x, rand[2,3]) equation="...c,cd->...d"
+      y = Mul(e, rand[1,3]))"),
+              IsUnchanged());
+  EXPECT_THAT(RunPasses("fold_affine", R"(
+      x = Placeholder() f32[2,2,2]; shifted = Add(x, rand[2])
+      y = Einsum(shifted, rand[2,3]) equation="aac,cd->aad")"),
+              IsUnchanged());
+}
+
 TEST(NearMisses, IntegerArithmeticIsNoScale) {
   EXPECT_THAT(RunPasses("fold_affine", R"(
       x = Placeholder() i32[1,2] sample=[[3,4]]; m = MatMul(x, [[1,2],[3,5]]); y = Div(m, [2,2]))"),

@@ -31,7 +31,7 @@ constexpr std::pair<const char*, const char*> kRequiredAttributes[] = {
     {"Cast", "SrcT=$0"},
     {"Concat", "T=$1 N=#1"},
     {"ConcatV2", "T=$0 N=#1 Tidx=$-1"},
-    {"Pack AddN Merge RefMerge ShapeN", "T=$0 N=#0"},
+    {"Pack AddN Einsum Merge RefMerge ShapeN", "T=$0 N=#0"},
     {"Split Select SelectV2 Fill", "T=$1"},
     {"Reshape", "T=$0 Tshape=$1"},
     {"Transpose", "T=$0 Tperm=$1"},

@@ -170,6 +170,15 @@ Arrays MatMul(const OpCall& call) {
   })};
 }
 
+// Only a product of the last axis with a matrix, whose axes come in either order.
+Arrays Einsum(const OpCall& call) {
+  const std::string equation = call.Text("equation");
+  const size_t comma = equation.find(',');
+  OpCall product = call;
+  product.numbers["adj_y"] = {equation[comma - 1] == equation[comma + 1] ? 0.0 : 1.0};
+  return MatMul(product);
+}
+
 size_t ChannelAxis(const OpCall& call) { return call.ChannelsFirst() ? 1 : call[0].rank() - 1; }
 
 const std::vector<double>& PerChannel(const OpCall& call, size_t input) {
@@ -240,6 +249,7 @@ void AddLayerOps(OpTable& table) {
   table["Conv2DBackpropInput"] = table["Conv3DBackpropInputV2"] = TransposedConvolution;
   table["MaxPool"] = table["AvgPool"] = Pool;
   table["MatMul"] = table["BatchMatMul"] = table["BatchMatMulV2"] = MatMul;
+  table["Einsum"] = Einsum;
   table["BiasAdd"] = table["BiasAddV1"] = BiasAdd;
   table["FusedBatchNorm"] = table["FusedBatchNormV2"] = table["FusedBatchNormV3"] = FusedBatchNorm;
   table["BatchNormWithGlobalNormalization"] = LegacyBatchNorm;

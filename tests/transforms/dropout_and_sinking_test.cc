@@ -27,6 +27,14 @@ TEST(RemoveDropout, LeavesOneThatDropsBroadcastsOrIsFed) {
   EXPECT_THAT(Dropout("0.0", "Shape(x)", "feed"), IsUnchanged());
 }
 
+TEST(RemoveDropout, LeavesOneThatTiesAValueFromOutsideToALoopsBody) {
+  EXPECT_THAT(RunPasses("remove_dropout", R"(
+      x = Placeholder() f32[3]; outside = Enter(x) is_constant=true; pivot = Identity(outside)
+      size = Const([3], ^pivot); u = RandomUniform(size); keep = GreaterEqual(u, 0.0)
+      mask = Cast(keep) DstT=f32; fetch y = Mul(outside, mask))"),
+              IsUnchanged());
+}
+
 PassRun Branch(const std::string& more) {
   return RunPasses("sink_constants", R"(
       x = Placeholder() f32[2,2]; p = Placeholder() bool[]; w = rand[2,2]
@@ -36,7 +44,7 @@ PassRun Branch(const std::string& more) {
 
 TEST(SinkConstants, MovesAConstantOntoTheSideThatReadsIt) {
   EXPECT_THAT(Branch("else = Neg(sx)"), HasNodes(R"(
-      sw/fork = Switch(p, p); sw/pivot = Identity(sw/fork:1); sw = Const(^sw/pivot)
+      sw/fork = Switch(p, p); sw/pivot = Identity(sw/fork:1); sw = Const(f32[2,2], ^sw/pivot)
       then = MatMul(sx:1, sw))"));
 }
 

@@ -120,6 +120,16 @@ TEST(FoldOldBatchNorms, RefusesTrainingModeAndUsedStatistics) {
   EXPECT_THAT(FoldOld(conv + "y = Mul(conv, rand[2])"), IsUnchanged());
 }
 
+TEST(FoldOldBatchNorms, PointsToFoldAffineForWhatOnlyThatFolds) {
+  for (const char* between :
+       {"BiasAdd(conv, rand[2])", "Transpose(conv, [0,2,1,3])", "BatchMatMulV2(conv, rand[2,2])"}) {
+    EXPECT_THAT(FoldOld(Substitute(R"(conv = Conv2D(x, rand[1,1,2,2]); in = $0
+                                      y = FusedBatchNorm(in, params[2]) is_training=false)",
+                                   between)),
+                Refuses("y", v1::NOT_ATTEMPTED, "in"));
+  }
+}
+
 TEST(FoldBatchNorms, MovesAMulIntoTheWeightsAndLeavesTheAdd) {
   for (const char* layer :
        {"Conv2D(x, rand[1,1,2,4])", "DepthwiseConv2dNative(x, rand[1,1,2,2])",
