@@ -51,7 +51,9 @@ std::string GraphDraft::Floats(const Dims& dims, const std::string& values,
   } else if (Count(dims) > 2 && OneIn(12)) {
     stored = head + (values == "pos" ? "{1.25,0.5}" : "{0,-0.75}");
   }
-  std::string name = Constant(stored);
+  std::string name = !scope.gate.empty() && OneIn(2)
+                         ? Exactly(scope.gate, Exactly("Const($0)", stored)) + scope.gate_port
+                         : Constant(stored);
   if (OneIn(4)) name = Node("Identity", {name});
   if (OneIn(12)) name = Node("Mul", {name, Floats({}, "pos", of_type)});
   return scope.constants[literal] = name;

@@ -30,6 +30,9 @@ class GraphDraft {
     bool is_top = true;
     // What constants wait for, to lie in a branch or a loop.
     std::string pivot;
+    // What brings `$0`, a constant outside, into this branch or loop; and its output to read.
+    std::string gate;
+    std::string gate_port;
     // Nodes that others in this scope may wait for.
     std::vector<std::string> nodes;
     // Constants to share, by their literal.
