@@ -74,12 +74,6 @@ const Row* RowFor(const Row (&table)[kRows], Op op) {
 
 bool IsReference(const Frozen& frozen) { return frozen.variable->op() != Op::kVarHandleOp; }
 
-// Such an op gets a plain value even from a reference variable.
-bool TakesNoReference(const OpDef& def) {
-  return def.op != Op::kNotInTable &&
-         absl::c_none_of(def.inputs, [](const ArgDef& input) { return input.is_ref; });
-}
-
 std::vector<int> PortsThatPassOn(Op op, int slot) {
   const ListOp* list = RowFor(kListOps, op);
   if (list != nullptr && list->passes_on) return {slot};
@@ -316,7 +310,9 @@ absl::StatusOr<FreezePlan> Candidates(NodeList variables, const SavedValues& val
   for (size_t i = 0; i < variables.size(); ++i) {
     const Node* variable = variables[i];
     if (!values.Has(*variable)) {
-      plan.kept.push_back({variable, "the checkpoint gives it no value"});
+      plan.kept.push_back(
+          {variable,
+           "it has no saved value, so the model must set it, as it does an asset's path"});
     } else if (!saved[i].ok()) {
       return WithContext(saved[i].status(),
                          "cannot freeze the variable " + Quoted(variable->name()));
@@ -330,6 +326,11 @@ absl::StatusOr<FreezePlan> Candidates(NodeList variables, const SavedValues& val
 }
 
 }  // namespace
+
+bool TakesNoReference(const OpDef& def) {
+  return def.op != Op::kNotInTable &&
+         absl::c_none_of(def.inputs, [](const ArgDef& input) { return input.is_ref; });
+}
 
 absl::StatusOr<FreezePlan> PlanFreeze(const Graph& graph, const SavedValues& values,
                                       const Resources& resources) {

@@ -33,6 +33,9 @@ struct FreezePlan {
   std::vector<Function> functions;
 };
 
+// Such an op gets a plain value even from a reference variable.
+bool TakesNoReference(const OpDef& def);
+
 // InvalidArgument if a variable that is needed cannot be read from `values`.
 absl::StatusOr<FreezePlan> PlanFreeze(const Graph& graph, const SavedValues& values,
                                       const Resources& resources);

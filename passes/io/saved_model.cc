@@ -23,6 +23,44 @@ namespace {
 
 constexpr int kSchemaVersion = 1;
 
+// Where the block that opens at `open` ends; npos if it never does.
+size_t EndOfBlock(absl::string_view text, size_t open) {
+  int depth = 0;
+  char closer = 0;  // Of the string or comment that we are in.
+  for (size_t at = open; at < text.size(); ++at) {
+    const char c = text[at];
+    if (closer != 0) {
+      if (c == '\\' && closer != '\n') ++at;
+      if (c == closer) closer = 0;
+    } else if (c == '"' || c == '\'' || c == '#') {
+      closer = c == '#' ? '\n' : c;
+    } else if (c == '{') {
+      ++depth;
+    } else if (c == '}' && --depth == 0) {
+      return at + 1;
+    }
+  }
+  return absl::string_view::npos;
+}
+
+// No result keeps the object graph, so our schema does not spell it out. Lines keep their numbers.
+std::string WithoutObjectGraphs(absl::string_view text) {
+  constexpr absl::string_view kOpening = " object_graph_def {";
+  std::string kept;
+  for (size_t start = 0; (start = text.find(kOpening)) != absl::string_view::npos;) {
+    const absl::string_view before = text.substr(0, start);
+    const size_t end = EndOfBlock(text, start);
+    const size_t last_mark = before.find_last_not_of(" \t");
+    const bool starts_line = last_mark != absl::string_view::npos && before[last_mark] == '\n';
+    if (!starts_line || end == absl::string_view::npos) break;
+    absl::StrAppend(&kept, before);
+    kept.append(absl::c_count(text.substr(start, end - start), '\n'), '\n');
+    text.remove_prefix(end);
+  }
+  absl::StrAppend(&kept, text);
+  return kept;
+}
+
 // The binary SavedModel message.
 absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Limits& limits) {
   for (const ModelBytes::Part& part : bytes.parts) {
@@ -31,7 +69,8 @@ absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Limits& lim
   for (const ModelBytes::Part& part : bytes.parts) {
     if (part.name != kSavedModelTextPart) continue;
     tf::SavedModel message;
-    GF_RETURN_IF_ERROR(WithContext(ParseTextProto(part.bytes.view(), limits, message), part.name));
+    const std::string text = WithoutObjectGraphs(part.bytes.view());
+    GF_RETURN_IF_ERROR(WithContext(ParseTextProto(text, limits, message), part.name));
     return SharedBytes(SerializeDeterministically(message));
   }
   return InvalidArgument("the SavedModel has no part ", Quoted(kSavedModelPart));

@@ -130,7 +130,7 @@ class RestoreTracer {
       const Origin origin = OriginOf(frame, node.inputs[slot]);
       if (origin.frame->caller != nullptr) continue;
       const Node& target = *top_.nodes[origin.source.index];
-      if (!target.def().stateful || target.input_count() > 0) continue;
+      if (!MayHoldState(target)) continue;
       assignments_.push_back({&target, slot == 0 ? Assigned(frame, node) : Requests()});
     }
   }
@@ -230,6 +230,12 @@ absl::StatusOr<std::vector<StoredTensor>> SavedValues::Read(const Node& node) co
     values.push_back(std::move(value));
   }
   return values;
+}
+
+bool MayHoldState(const Node& node) {
+  const DType dtype = node.output_type();
+  if (dtype == DType::kInvalid) return node.op() == Op::kNotInTable;
+  return node.def().stateful && (dtype == DType::kResource || node.output_is_ref());
 }
 
 std::string SharedNameOf(const Node& variable) {

@@ -36,8 +36,10 @@ class SavedValues {
   static absl::StatusOr<SavedValues> ByName(const Graph& graph, Checkpoint checkpoint,
                                             const Resources& resources);
 
-  // Whether restoring sets `node`, and it is still the stateful node that it was.
-  bool Has(const Node& node) const { return node.def().stateful && requests_.contains(&node); }
+  // Whether restoring sets `node`, and it has not become a constant or an input since.
+  bool Has(const Node& node) const {
+    return node.op() != Op::kConst && !IsPlaceholder(node.op()) && requests_.contains(&node);
+  }
 
   // The value of a variable, or the keys and the values of a table. Has(node) must hold.
   absl::StatusOr<std::vector<StoredTensor>> Read(const Node& node) const;
@@ -55,6 +57,9 @@ inline bool IsVariable(Op op) {
 inline bool HasVariables(const Graph& graph) {
   return graph.Has(Op::kVarHandleOp) || graph.Has(Op::kVariableV2) || graph.Has(Op::kVariable);
 }
+
+// Whether `node` may be a variable, a table or another resource, or a call that makes one.
+bool MayHoldState(const Node& node);
 
 // Variable nodes that agree in this are one variable.
 std::string SharedNameOf(const Node& variable);

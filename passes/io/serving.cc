@@ -15,10 +15,10 @@
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/graph/rewriter.h"
 #include "passes/graph/verifier.h"
 #include "passes/io/checkpoint.h"
 #include "passes/io/graph_body.h"
+#include "passes/io/init_op.h"
 #include "passes/io/part_names.h"
 #include "passes/io/saved_state.h"
 #include "passes/io/tensor_name.h"
@@ -28,11 +28,7 @@ namespace {
 
 constexpr char kInitSignature[] = "__saved_model_init_op";
 constexpr char kTrainSignature[] = "__saved_model_train_op";
-constexpr char kMainOp[] = "saved_model_main_op";
-constexpr char kLegacyInitOp[] = "legacy_init_op";
 constexpr char kAssets[] = "saved_model_assets";
-// The collections of ops that a loader runs.
-constexpr const char* kInitCollections[] = {kMainOp, kLegacyInitOp, "table_initializer"};
 
 using Names = std::vector<std::string>;
 
@@ -77,20 +73,6 @@ const Node* FindNode(const Graph& graph, absl::string_view tensor) {
   return graph.Find(ParseTensorName(tensor).node);
 }
 
-NodeList InitOps(const Model& model) {
-  Names names;
-  for (const char* key : kInitCollections) {
-    const auto found = model.meta->collection_def().find(key);
-    if (found == model.meta->collection_def().end()) continue;
-    absl::c_copy(found->second.node_list().value(), std::back_inserter(names));
-  }
-  NodeList ops;
-  for (const std::string& name : Distinct(names)) {
-    if (const Node* node = FindNode(model.graph, name)) ops.push_back(node);
-  }
-  return ops;
-}
-
 // The tensors that a loader feeds with the paths of asset files.
 Names AssetInputs(const tf::MetaGraphDef& meta) {
   Names names;
@@ -116,9 +98,9 @@ absl::StatusOr<SavedValues> BindCheckpoint(const ModelBytes& bytes, const Model&
   absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(bytes, prefix, resources.budget);
   if (!checkpoint.ok()) {
     // A frozen model may have kept its saver, with nothing to restore.
-    const bool has_state = absl::c_any_of(
-        restore_op ? GraphBody::Above(model.graph, {restore_op}).nodes : NodeList(),
-        [](const Node* node) { return node->def().stateful && node->input_count() == 0; });
+    const bool has_state =
+        absl::c_any_of(restore_op ? GraphBody::Above(model.graph, {restore_op}).nodes : NodeList(),
+                       [](const Node* node) { return MayHoldState(*node); });
     if (has_state || HasPartsOf(bytes, prefix)) return checkpoint.status();
     return SavedValues();
   }
@@ -133,11 +115,6 @@ void KeepOnly(google::protobuf::Map<std::string, Value>& map,
   for (auto entry = map.begin(); entry != map.end();) {
     entry = keep(entry->first) ? std::next(entry) : map.erase(entry);
   }
-}
-
-void SetInitOp(absl::string_view name, tf::MetaGraphDef& meta) {
-  for (const char* key : kInitCollections) meta.mutable_collection_def()->erase(key);
-  (*meta.mutable_collection_def())[kMainOp].mutable_node_list()->add_value(std::string(name));
 }
 
 // Without an object graph, tf.saved_model.load would offer this signature to callers.
@@ -268,24 +245,6 @@ absl::Status CheckInputsAreInSignatures(const v1::OptimizeOptions& options, cons
   return absl::OkStatus();
 }
 
-const Node& AddAssignment(const Node& target, const std::vector<StoredTensor>& values,
-                          Rewriter& rewriter) {
-  const auto type = [&](size_t i) { return AttrValue::Type(values[i].dtype()); };
-  Operation assign{Op::kAssignVariableOp, {target.output()}, {{"dtype", type(0)}}};
-  if (!IsVariable(target.op())) {
-    assign.op = target.output_is_ref() ? Op::kLookupTableImport : Op::kLookupTableImportV2;
-    assign.attrs = {{"Tin", type(0)}, {"Tout", type(1)}};
-  } else if (target.output_is_ref()) {
-    assign.op = Op::kAssign;
-    assign.attrs = {{"T", type(0)}, {"validate_shape", AttrValue::Bool(false)}};
-  }
-  for (const StoredTensor& value : values) {
-    assign.inputs.push_back(
-        rewriter.Add(absl::StrCat(target.name(), "/saved_value"), Constant(value)).output());
-  }
-  return rewriter.Add(absl::StrCat(target.name(), "/restore"), std::move(assign), target.device());
-}
-
 }  // namespace
 
 bool IsForServing(const ModelBytes& bytes) {
@@ -296,6 +255,12 @@ absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOption
                                const Resources& resources, Model& model) {
   SavedState state = model.saved ? *model.saved : SavedState();
   GF_ASSIGN_OR_RETURN(state.values, BindCheckpoint(bytes, model, resources));
+  // A model that was loaded and saved again makes its tables in calls, which inlining would lose.
+  for (const Node* node : model.graph.Nodes()) {
+    if (node->op() == Op::kStatefulPartitionedCall && state.values.Has(*node)) {
+      model.graph.MarkRequested(node->output());
+    }
+  }
 
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
                                      ? bytes.format
@@ -317,37 +282,6 @@ absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOption
   }
   model.saved = std::make_shared<const SavedState>(std::move(state));
   return writes_saved_model ? CheckInputsAreInSignatures(options, model) : absl::OkStatus();
-}
-
-absl::Status EmbedSavedValues(const NodeList& targets, Model& model) {
-  NodeList steps = InitOps(model);
-  NodeList ends = PinnedNodes(model.graph);
-  std::erase_if(ends, [&](const Node* node) { return absl::c_linear_search(steps, node); });
-  const std::vector<bool> runs_at_init = Ancestry(model.graph, steps);
-  const std::vector<bool> runs_in_calls = Ancestry(model.graph, ends);
-
-  Rewriter rewriter(model.graph, /*keep_diffs=*/false);
-  rewriter.Begin("embed_saved_values");
-  for (const Node* target : targets) {
-    const std::string failure = "cannot carry the value of " + Quoted(target->name());
-    const absl::StatusOr<std::vector<StoredTensor>> values = model.saved->values.Read(*target);
-    GF_RETURN_IF_ERROR(WithContext(values.status(), failure));
-    const NodeList users = NodesOf(target->uses());
-    steps.push_back(&AddAssignment(*target, *values, rewriter));
-    for (const Node* user : users) {
-      if (!runs_at_init[user->id()]) continue;
-      if (runs_in_calls[user->id()]) {
-        return InvalidArgument(failure, ": it is not frozen, and both a signature and the init op ",
-                               "use it through ", Quoted(user->name()));
-      }
-      rewriter.AddControl(*user, *steps.back());
-    }
-  }
-  const Node& init = rewriter.Add("init_saved_values", {Op::kNoOp});
-  rewriter.AddControls(init, steps);
-  rewriter.Finish();
-  SetInitOp(init.name(), *model.meta);
-  return absl::OkStatus();
 }
 
 }  // namespace graphfold

@@ -20,8 +20,4 @@ bool IsForServing(const ModelBytes& bytes);
 absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                const Resources& resources, Model& model);
 
-// For a SavedModel about to be written. Has its init op give `targets`, which are
-// variables and tables, their saved values before it does anything else.
-absl::Status EmbedSavedValues(const NodeList& targets, Model& model);
-
 }  // namespace graphfold

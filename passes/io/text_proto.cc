@@ -27,6 +27,16 @@ struct FirstError : google::protobuf::io::ErrorCollector {
   absl::Status status;
 };
 
+// Text spells out what an Any holds, under the name that TensorFlow has for its type.
+struct TensorFlowTypes : TextFormat::Finder {
+  const google::protobuf::Descriptor* FindAnyType(const google::protobuf::Message& /*any*/,
+                                                  const std::string& /*prefix*/,
+                                                  const std::string& name) const override {
+    return google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
+        absl::StrReplaceAll(name, {{"tensorflow.", "graphfold.tf."}}));
+  }
+};
+
 }  // namespace
 
 absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
@@ -46,6 +56,8 @@ absl::Status ParseTextProto(absl::string_view text, const Limits& limits,
   FirstError error;
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
+  const TensorFlowTypes types;
+  parser.SetFinder(&types);
   parser.SetRecursionLimit(limits.max_nesting);
   if (!parser.Parse(&stream, &message)) error.status.Update(InvalidArgument("it does not parse"));
   return error.status;

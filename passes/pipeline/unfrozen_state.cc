@@ -6,8 +6,8 @@
 #include "passes/analysis/freeze_plan.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/io/init_op.h"
 #include "passes/io/saved_state.h"
-#include "passes/io/serving.h"
 
 namespace graphfold {
 namespace {
@@ -25,6 +25,15 @@ absl::StatusOr<std::vector<Kept>> VariablesLeft(const Model& model, const Resour
     plan.kept.push_back({frozen.variable, "it needs freeze_variables at the pipeline's end"});
   }
   return std::move(plan.kept);
+}
+
+// Such a variable would fail at its first use, since its initializer is gone.
+bool IsNeverSet(const Node& variable, const SavedValues& values, const std::vector<bool>& needed) {
+  return !values.Has(variable) && std::ranges::all_of(variable.uses(), [&](const Link& use) {
+    const Op op = use.node->op();
+    return !needed[use.node->id()] || op == Op::kReadVariableOp || op == Op::kResourceGather ||
+           (variable.output_is_ref() && TakesNoReference(use.node->def()));
+  });
 }
 
 std::string Describe(const Kept& kept) {
@@ -45,6 +54,11 @@ absl::Status CarryUnfrozenState(v1::ModelFormat format, Model& model, const Reso
   }
 
   const std::vector<bool> needed = Ancestry(model.graph, PinnedNodes(model.graph));
+  for (const Kept& kept : left) {
+    if (!IsNeverSet(*kept.variable, model.saved->values, needed)) continue;
+    return InvalidArgument("the outputs read the variable ", Quoted(kept.variable->name()),
+                           ", which the saver does not restore and nothing sets");
+  }
   NodeList targets = model.graph.Nodes();
   std::erase_if(targets, [&](const Node* node) {
     return !needed[node->id()] || !model.saved->values.Has(*node);
