@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/base/threads.h"
 
 namespace graphfold {
 
@@ -30,8 +31,11 @@ absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
     progress.Show(absl::StrCat("Pass ", step.passes_done() + 1, " of ", step.passes_total(), ": ",
                                step.pass_name()));
   };
-  if (server_.target.empty())
-    return graphfold::Optimize(model, options, {.on_progress = on_progress});
+  if (server_.target.empty()) {
+    return graphfold::Optimize(
+        model, options,
+        {.resources = {.parallel_for = RunOnNewThreads}, .on_progress = on_progress});
+  }
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
   const auto transfer = [&](const char* verb) {
     return [&progress, verb](size_t done, size_t total) {

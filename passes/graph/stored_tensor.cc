@@ -114,6 +114,12 @@ bool ReadPlainShape(absl::string_view proto, Shape& shape) {
   return dims.ok();
 }
 
+size_t ShapeWireSize(const Shape& shape) {
+  size_t bytes = 0;
+  for (const int64_t size : shape) bytes += FieldSize(VarintFieldSize(size));
+  return bytes;
+}
+
 }  // namespace
 
 FloatFormat FormatOf(DType dtype) {
@@ -239,24 +245,24 @@ std::shared_ptr<const LazyBytes> StoredTensor::ScaledContent() const {
 }
 
 std::string StoredTensor::WireHeader() const {
-  std::string dims;
-  for (const int64_t size : shape_) {
-    std::string dim;
-    AppendVarint(TensorShapeProto::Dim::kSizeFieldNumber << 3, dim);
-    AppendVarint(size, dim);
-    AppendField(TensorShapeProto::kDimFieldNumber, dim, dims);
-  }
   std::string header;
+  header.reserve(WireSize() - content_->size());
   AppendVarint(TensorProto::kDtypeFieldNumber << 3, header);
   AppendVarint(static_cast<uint32_t>(dtype_), header);
-  AppendField(TensorProto::kTensorShapeFieldNumber, dims, header);
+  AppendFieldHeader(TensorProto::kTensorShapeFieldNumber, ShapeWireSize(shape_), header);
+  for (const int64_t size : shape_) {
+    AppendFieldHeader(TensorShapeProto::kDimFieldNumber, VarintFieldSize(size), header);
+    AppendVarint(TensorShapeProto::Dim::kSizeFieldNumber << 3, header);
+    AppendVarint(size, header);
+  }
   AppendFieldHeader(TensorProto::kTensorContentFieldNumber, content_->size(), header);
   return header;
 }
 
 size_t StoredTensor::WireSize() const {
   if (!wire_.empty() || !content_) return wire_.size();
-  return WireHeader().size() + content_->size();
+  return VarintFieldSize(static_cast<uint32_t>(dtype_)) + FieldSize(ShapeWireSize(shape_)) +
+         FieldSize(content_->size());
 }
 
 void StoredTensor::AppendWire(Rope& out) const {

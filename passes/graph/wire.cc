@@ -8,9 +8,7 @@ namespace graphfold {
 
 using google::protobuf::internal::WireFormatLite;
 
-bool WireReader::Next() {
-  start_ = stream_.CurrentPosition();
-  if (!ok_ || static_cast<size_t>(start_) == message_.size()) return false;
+bool WireReader::ReadField() {
   tag_ = stream_.ReadTagNoLastTag();
   // CodedInputStream would take a tag of more than five bytes; the parser does not.
   ok_ = WireFormatLite::GetTagFieldNumber(tag_) != 0 && stream_.CurrentPosition() - start_ <= 5 &&
@@ -34,21 +32,6 @@ bool WireReader::ReadValue() {
     default:
       return WireFormatLite::SkipField(&stream_, tag_);
   }
-}
-
-void AppendVarint(uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
-}
-
-void AppendFieldHeader(uint32_t number, size_t size, std::string& out) {
-  AppendVarint(number << 3 | 2, out);
-  AppendVarint(size, out);
-}
-
-void AppendField(uint32_t number, absl::string_view bytes, std::string& out) {
-  AppendFieldHeader(number, bytes.size(), out);
-  out.append(bytes.data(), bytes.size());
 }
 
 void AppendField(uint32_t number, const Rope& message, Rope& out) {

@@ -27,7 +27,11 @@ class WireReader {
                 static_cast<int>(message.size())) {}
 
   // Moves to the next field. False at the end, and at damage.
-  bool Next();
+  bool Next() {
+    start_ = stream_.CurrentPosition();
+    return ok_ && static_cast<size_t>(start_) < message_.size() &&
+           (ReadShortField() || ReadField());
+  }
   // Whether Next() has met no damage.
   bool ok() const { return ok_; }
 
@@ -43,6 +47,23 @@ class WireReader {
   }
 
  private:
+  // Nearly every field has one byte of tag, and one of value or length. False, with
+  // nothing read, for any other.
+  bool ReadShortField() {
+    if (message_.size() - start_ < 2) return false;
+    const auto tag = static_cast<uint8_t>(message_[start_]);
+    const auto value = static_cast<uint8_t>(message_[start_ + 1]);
+    const int length = (tag & 7) == 2 ? value : 0;
+    if ((tag | value) >= 0x80 || tag < 8 || (tag & 5) != 0 ||
+        static_cast<size_t>(length) > message_.size() - start_ - 2) {
+      return false;
+    }
+    tag_ = tag;
+    varint_ = value;
+    bytes_ = {message_.data() + start_ + 2, static_cast<size_t>(length)};
+    return stream_.Skip(2 + length);
+  }
+  bool ReadField();
   bool ReadValue();
 
   absl::string_view message_;
@@ -57,15 +78,27 @@ class WireReader {
 // Protobuf reads no larger message.
 inline constexpr size_t kLargestMessage = (size_t{1} << 31) - 1;
 
-// The size of a field below number 16 that holds `size` bytes.
-inline size_t FieldSize(size_t size) {
-  return 1 + google::protobuf::io::CodedOutputStream::VarintSize64(size) + size;
+// The sizes of fields below number 16, which hold a number or `size` bytes.
+inline size_t VarintFieldSize(uint64_t value) {
+  return 1 + google::protobuf::io::CodedOutputStream::VarintSize64(value);
+}
+inline size_t FieldSize(size_t size) { return VarintFieldSize(size) + size; }
+
+inline void AppendVarint(uint64_t value, std::string& out) {
+  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
+  out.push_back(static_cast<char>(value));
 }
 
-void AppendVarint(uint64_t value, std::string& out);
 // The tag and length that go before `size` bytes.
-void AppendFieldHeader(uint32_t number, size_t size, std::string& out);
-void AppendField(uint32_t number, absl::string_view bytes, std::string& out);
+inline void AppendFieldHeader(uint32_t number, size_t size, std::string& out) {
+  AppendVarint(number << 3 | 2, out);
+  AppendVarint(size, out);
+}
+
+inline void AppendField(uint32_t number, absl::string_view bytes, std::string& out) {
+  AppendFieldHeader(number, bytes.size(), out);
+  out.append(bytes.data(), bytes.size());
+}
 
 // Appends the field `number`, holding `message`.
 void AppendField(uint32_t number, const Rope& message, Rope& out);

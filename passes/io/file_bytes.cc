@@ -6,13 +6,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "passes/base/errors.h"
-#include "passes/base/status_macros.h"
+#include "passes/base/threads.h"
 
 namespace graphfold {
 namespace {
@@ -20,11 +22,18 @@ namespace {
 // Small enough to stay in cache between a kernel's stores and the write.
 constexpr size_t kStreamBytes = size_t{256} << 10;
 
-absl::Status WriteAll(int descriptor, absl::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+// A file takes one write at a time. Meanwhile a second thread scales the next.
+constexpr size_t kWriters = 2;
+
+// Without an offset, it writes at the descriptor's own position.
+absl::Status WriteAll(int descriptor, absl::string_view bytes, std::optional<size_t> offset) {
+  for (size_t done = 0; done < bytes.size();) {
+    const absl::string_view rest = bytes.substr(done);
+    const ssize_t written =
+        offset ? pwrite(descriptor, rest.data(), rest.size(), static_cast<off_t>(*offset + done))
+               : write(descriptor, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) return absl::ErrnoToStatus(errno, "the write failed");
-    if (written > 0) bytes.remove_prefix(written);
+    if (written > 0) done += written;
   }
   return absl::OkStatus();
 }
@@ -51,12 +60,23 @@ absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
 }
 
 absl::Status StreamTo(int descriptor, const Rope& bytes) {
-  std::vector<char> scratch(std::min(kStreamBytes, bytes.size()));
-  for (size_t offset = 0; offset < bytes.size(); offset += kStreamBytes) {
-    const size_t size = std::min(kStreamBytes, bytes.size() - offset);
-    GF_RETURN_IF_ERROR(WriteAll(descriptor, bytes.Read(offset, size, scratch.data())));
-  }
-  return absl::OkStatus();
+  const bool in_parallel = bytes.size() > kStreamBytes && lseek(descriptor, 0, SEEK_CUR) == 0;
+  std::vector<absl::Status> statuses(in_parallel ? kWriters : 1);
+  const size_t scratch_size = std::min(kStreamBytes, bytes.size());
+  std::vector<char> scratch(statuses.size() * scratch_size);
+  std::atomic<size_t> next = 0;
+  RunOnNewThreads(statuses.size(), [&](size_t writer) {
+    while (statuses[writer].ok()) {
+      const size_t offset = next.fetch_add(kStreamBytes);
+      if (offset >= bytes.size()) break;
+      const absl::string_view piece = bytes.Read(
+          offset, std::min(kStreamBytes, bytes.size() - offset), &scratch[writer * scratch_size]);
+      statuses[writer] =
+          WriteAll(descriptor, piece, in_parallel ? std::optional(offset) : std::nullopt);
+    }
+  });
+  statuses.front().Update(statuses.back());
+  return statuses.front();
 }
 
 }  // namespace graphfold

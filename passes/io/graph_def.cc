@@ -53,29 +53,35 @@ absl::Status ReadLibrary(const SharedBytes& bytes, Library& library) {
   return reader.ok() ? absl::OkStatus() : Damaged();
 }
 
-absl::Status Connect(const Node& node, absl::Span<const absl::string_view> inputs, Graph& graph) {
+using Sources = absl::InlinedVector<Value, 8>;
+
+// Stops short at the first of `inputs` that is not in the graph.
+Sources Resolve(absl::Span<const absl::string_view> inputs, const Graph& graph) {
+  Sources sources;
   for (const absl::string_view input : inputs) {
     const TensorName name = ParseTensorName(input);
     const Node* source = graph.Find(name.node);
-    if (source == nullptr) {
-      return InvalidArgument("node ", Quoted(node.name()), " has the input ", Quoted(input),
-                             ", which is not in the graph");
-    }
-    if (name.port == Journal::kControlPort) {
-      graph.ConnectControl(node, *source);
+    if (source == nullptr) break;
+    sources.push_back(source->output(name.port));
+  }
+  return sources;
+}
+
+void Connect(const Node& node, const Sources& sources, Graph& graph) {
+  for (const Value source : sources) {
+    if (source.port == Journal::kControlPort) {
+      graph.ConnectControl(node, *source.node);
     } else {
-      graph.Connect(node, source->output(name.port));
+      graph.Connect(node, source);
     }
   }
-  return absl::OkStatus();
 }
 
 absl::Status ReadNodes(const SharedBytes& bytes, absl::Span<const absl::string_view> node_defs,
                        const Resources& resources, Graph& graph) {
   graph.Reserve(node_defs.size());
-  // A node may come before its inputs, so edges wait until all nodes are there.
-  std::vector<absl::string_view> inputs;
-  std::vector<size_t> first_input = {0};
+  // Most nodes follow their inputs, and are connected while those are in the cache.
+  std::vector<std::pair<const Node*, std::vector<absl::string_view>>> before_their_inputs;
   NodeDefReader reader(bytes);
   StoredNode stored;
   for (const absl::string_view node_def : node_defs) {
@@ -83,18 +89,24 @@ absl::Status ReadNodes(const SharedBytes& bytes, absl::Span<const absl::string_v
     GF_RETURN_IF_ERROR(reader.Read(node_def, stored));
     Attrs attrs(std::make_move_iterator(stored.attrs.begin()),
                 std::make_move_iterator(stored.attrs.end()));
-    if (graph.Add(stored.name, graph.OpNamed(stored.op), stored.device, std::move(attrs),
-                  graph.Keep(stored.other_fields)) == nullptr) {
-      return InvalidArgument("two nodes have the name ", Quoted(stored.name));
+    const Node* node = graph.Add(stored.name, graph.OpNamed(stored.op), stored.device,
+                                 std::move(attrs), graph.Keep(stored.other_fields));
+    if (node == nullptr) return InvalidArgument("two nodes have the name ", Quoted(stored.name));
+    if (const Sources sources = Resolve(stored.inputs, graph);
+        sources.size() == stored.inputs.size()) {
+      Connect(*node, sources, graph);
+    } else {
+      before_their_inputs.emplace_back(node, stored.inputs);
     }
-    inputs.insert(inputs.end(), stored.inputs.begin(), stored.inputs.end());
-    first_input.push_back(inputs.size());
   }
-  for (const Node* node : graph.Nodes()) {
+  for (const auto& [node, inputs] : before_their_inputs) {
     GF_RETURN_IF_ERROR(resources.cancellation.Check());
-    const size_t first = first_input[node->id()];
-    const size_t count = first_input[node->id() + 1] - first;
-    GF_RETURN_IF_ERROR(Connect(*node, absl::MakeSpan(inputs).subspan(first, count), graph));
+    const Sources sources = Resolve(inputs, graph);
+    if (sources.size() < inputs.size()) {
+      return InvalidArgument("node ", Quoted(node->name()), " has the input ",
+                             Quoted(inputs[sources.size()]), ", which is not in the graph");
+    }
+    Connect(*node, sources, graph);
   }
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "graphfold/tf/graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
@@ -19,13 +20,16 @@ using tf::NodeDef;
 // The fields of an entry in a protobuf map.
 constexpr uint32_t kKeyField = 1;
 constexpr uint32_t kValueField = 2;
-// Longer attributes are mostly weights, which seldom repeat.
+// Long attributes seldom repeat, nor do the values of Consts.
 constexpr size_t kLongestSharedAttr = 64;
+constexpr absl::string_view kStartOfValueAttr = "\n\x05value";
+// Up to this many attributes, comparing each pair is quicker than hashing.
+constexpr size_t kFewAttrs = 16;
 
 // Of entries with one key, a protobuf map keeps the last.
 void DropOverridden(Attrs& attrs) {
-  const auto out_of_order = [](const Attr& a, const Attr& b) { return a.name >= b.name; };
-  if (std::ranges::adjacent_find(attrs, out_of_order) == attrs.end()) return;
+  const auto is_first = [&](const Attr& attr) { return FindAttr(attrs, attr.name) == &attr.value; };
+  if (attrs.size() <= kFewAttrs && std::ranges::all_of(attrs, is_first)) return;
   absl::flat_hash_set<absl::string_view> seen;
   std::ranges::reverse(attrs);
   std::erase_if(attrs, [&](const Attr& attr) { return !seen.insert(attr.name).second; });
@@ -36,7 +40,7 @@ void DropOverridden(Attrs& attrs) {
 
 absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
   absl::string_view name;
-  std::vector<absl::string_view> values;
+  absl::InlinedVector<absl::string_view, 1> values;
   WireReader reader(entry);
   while (reader.Next()) {
     if (reader.IsBytes(kKeyField)) name = reader.bytes();
@@ -49,7 +53,8 @@ absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
 }
 
 absl::Status NodeDefReader::ReadAttr(absl::string_view entry, Attrs& attrs) {
-  const bool shared = entry.size() <= kLongestSharedAttr;
+  const bool shared =
+      entry.size() <= kLongestSharedAttr && !absl::StartsWith(entry, kStartOfValueAttr);
   if (const auto known = shared ? decoded_.find(entry) : decoded_.end(); known != decoded_.end()) {
     attrs.push_back(known->second);
     return absl::OkStatus();
