@@ -165,7 +165,7 @@ AttrValue AttrValue::OfShape(const PartialShape& value) {
 }
 
 AttrValue AttrValue::OfTensor(StoredTensor value) {
-  return AttrValue(std::make_shared<const Rep>(std::move(value), std::string()));
+  return AttrValue(std::make_shared<const Rep>(Rep{std::move(value)}));
 }
 
 AttrValue AttrValue::Ints(absl::Span<const int64_t> values) {
@@ -206,7 +206,7 @@ absl::StatusOr<AttrValue> AttrValue::FromWire(const SharedBytes& wire) {
   GF_ASSIGN_OR_RETURN(StoredTensor tensor,
                       StoredTensor::FromWire(SharedBytes(proto.tensor().SerializeAsString())));
   proto.clear_tensor();
-  return AttrValue(std::make_shared<const Rep>(std::move(tensor), proto.SerializeAsString()));
+  return AttrValue(std::make_shared<const Rep>(Rep{std::move(tensor), proto.SerializeAsString()}));
 }
 
 std::optional<int64_t> AttrValue::AsInt() const { return rep_->Copy<int64_t>(); }

@@ -29,7 +29,7 @@ NodeList Graph::ConsumersFirst() const { return {Sorted().nodes.rbegin(), Sorted
 
 const Graph::Order& Graph::Sorted() const {
   if (sorted_) return *sorted_;
-  Order& order = sorted_.emplace();
+  Order& order = sorted_.emplace(Order());
   order.nodes.reserve(size());
   enum class State : uint8_t { kNew, kOpen, kDone };
   std::vector<State> states(id_limit_, State::kNew);
