@@ -8,6 +8,7 @@
 #include "passes/affine/apply.h"
 #include "passes/affine/plan.h"
 #include "passes/analysis/batch_norm.h"
+#include "passes/analysis/pruning.h"
 #include "passes/base/status_macros.h"
 
 namespace graphfold {
@@ -101,6 +102,7 @@ class Engine {
       }
       if (!changed) break;
     }
+    DropRepeatedControls(context_);
     return context_.CheckCancelled();
   }
 

@@ -40,6 +40,17 @@ void DropUnneededNodes(PassContext& context) {
   context.rewriter().Erase(unneeded);
 }
 
+void DropRepeatedControls(PassContext& context) {
+  context.rewriter().Begin("remove_idle_control_edges");
+  for (const Node* node : context.graph().Nodes()) {
+    if (node->op() != Op::kBiasAdd || node->controls().empty()) continue;
+    const Node& conv = *node->input(0).node;
+    if (conv.op() != Op::kConv2D || conv.fed()) continue;
+    for (const Node* source : NodesOf(conv.controls()))
+      context.rewriter().RemoveControl(*node, *source);
+  }
+}
+
 void DropUnneededFunctions(PassContext& context) {
   const Library& library = context.graph().library();
   // An object graph names functions in a form that graphfold only carries.

@@ -2,6 +2,7 @@
 
 #include "passes/analysis/guards.h"
 #include "passes/analysis/pass_context.h"
+#include "passes/analysis/pruning.h"
 #include "passes/base/status_macros.h"
 #include "passes/graph/identities.h"
 
@@ -52,6 +53,7 @@ absl::Status RemoveIdentities(PassContext& context) {
     rewriter.EraseOrphans();
   }
   drop_idle_controls();  // Of those that were handed on.
+  DropRepeatedControls(context);
   return absl::OkStatus();
 }
 

@@ -259,6 +259,19 @@ TEST(FoldAffine, HandsOnDevicesAndControlEdges) {
   EXPECT_THAT(run, HasNodes("y = BiasAdd(conv, _, ^first) @/gpu:0; after = Neg(x, ^y)"));
 }
 
+// TensorFlow with oneDNN aborts on a Conv2D and a BiasAdd that wait for the same nodes.
+TEST(FoldAffine, DoesNotLetTheBiasWaitForWhatItsConvolutionDoes) {
+  const std::string first = "x = Placeholder() f32[1,2,2,2]; first = CustomOp(x);";
+  const auto waits_once = HasNodes("conv = Conv2D(x, _, ^first); y = BiasAdd(conv, _)");
+  EXPECT_THAT(Fold(first + R"(conv = Conv2D(x, rand[1,1,2,3], ^first)
+                              y = FusedBatchNorm(conv, params[3], ^first) is_training=false)"),
+              waits_once);
+  EXPECT_THAT(RunPasses("remove_identities", first + R"(
+      w = Identity(rand[1,1,2,3], ^first); b = Identity(rand[3], ^first)
+      conv = Conv2D(x, w); y = BiasAdd(conv, b))"),
+              waits_once);
+}
+
 TEST(FoldAffine, MakesNoCycleOfAConstantThatWaitsForTheLayer) {
   EXPECT_THAT(Fold(std::string(kConv) + R"(
       later = NoOp(^conv); k = Const(rand[3], ^later); fetch y = Mul(conv, k))"),
