@@ -1,0 +1,173 @@
+"""The child process: turns an MLflow model into a verified, optimized one in a local folder."""
+
+import shutil
+import traceback
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import json_format
+from mlflow import pyfunc
+from mlflow.models import Model
+
+from graphfold import errors
+from graphfold.comparison import compare, random_value, shape_for
+from graphfold.mlflow_hook import callable_model, keras_loader
+from graphfold.mlflow_hook.job import Job, Outcome
+from graphfold.verification import OutputCheck, Verification, verify
+
+REPORT_FILE = "graphfold_report.json"
+_LOADER_MODULE = "graphfold_keras_loader"
+
+
+def convert(job: Job) -> Outcome:
+    source = Path(job.source)
+    exported, optimized = Path(job.folder) / "exported", Path(job.folder) / "optimized"
+    original = pyfunc.load_model(str(source), suppress_warnings=True)
+    calls = _export(original, exported)
+    with job.server.connect() as client:
+        _, report = client.optimize(
+            exported, destination=optimized, passes=job.pipeline, diffs=False
+        )
+    sample = _sample_input(original.metadata, source, calls[0])
+    checks = _verify_signatures(exported, optimized, sample)
+
+    _write_model_files(source, job.result)
+    callable_model.wrap(optimized, calls, job.result / keras_loader.SAVED_MODEL_FOLDER)
+    result = pyfunc.load_model(str(job.result), suppress_warnings=True)
+    checks += _compare_predictions(original.predict(sample), result.predict(sample))
+    _require_passed(checks)
+
+    (job.result / REPORT_FILE).write_text(json_format.MessageToJson(report))
+    figures = {
+        "version": report.graphfold_version,
+        "batch_norms_folded": report.batch_norms_folded,
+        "batch_norms_left": report.batch_norms_left,
+        "nodes": report.after.size.nodes,
+        "weight_bytes": report.after.size.weight_bytes,
+        "largest_error": f"{max(check.largest_error for check in checks):.3g}",
+    }
+    return Outcome({f"graphfold.{name}": str(value) for name, value in figures.items()})
+
+
+def _is_keras(model: Model) -> bool:
+    return "keras" in model.flavors or model.flavors["tensorflow"].get("model_type") == "keras"
+
+
+def _export(original: Any, folder: Path) -> list[callable_model.Call]:
+    model = original.get_raw_model()
+    if hasattr(model, "signatures"):
+        method = "serve" if _is_keras(original.metadata) else "__call__"
+        return callable_model.export_restored(model, method, folder)
+    return callable_model.export_keras(model, _declared_inputs(original.metadata), folder)
+
+
+def _declared_inputs(model: Model) -> Any:
+    """The TensorSpecs of the MLflow signature, if it has any."""
+    schema = model.get_input_schema()
+    if schema is None or not schema.is_tensor_spec():
+        return None
+    specs = {
+        each.name: tf.TensorSpec(
+            [None if size < 0 else size for size in each.shape],
+            tf.as_dtype(each.type),
+            each.name or "inputs",
+        )
+        for each in schema.inputs
+    }
+    return specs.get(None, specs)
+
+
+def _sample_input(model: Model, folder: Path, call: callable_model.Call) -> Any:
+    """The model's input example, or else seeded random values."""
+    if (example := model.load_input_example(str(folder))) is not None:
+        return example
+    generator = np.random.default_rng(0)
+    try:
+        return tf.nest.map_structure(
+            lambda spec: random_value(
+                spec.name, spec.dtype, shape_for(spec.name, spec.shape), generator
+            ),
+            _declared_inputs(model) or call.inputs,
+        )
+    except errors.ModelError as error:
+        raise errors.ModelError(f"{error}: log the model with an input_example") from error
+
+
+def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> list[OutputCheck]:
+    """Each signature gets the arrays of `sample` that fit it, and random values for the rest."""
+    checks: list[OutputCheck] = []
+    for key, signature in tf.saved_model.load(str(optimized)).signatures.items():
+        inputs = {}
+        for name, spec in callable_model.input_specs(signature).items():
+            value = sample.get(name) if isinstance(sample, dict) else sample
+            if isinstance(value, np.ndarray) and _fits(value, spec):
+                inputs[name] = value
+        checks += verify(exported, optimized, signature=key, inputs=inputs).outputs
+    _require_passed(checks)
+    return checks
+
+
+def _fits(array: Any, spec: Any) -> bool:
+    return tf.as_dtype(array.dtype) == spec.dtype and spec.shape.is_compatible_with(array.shape)
+
+
+def _compare_predictions(expected: Any, actual: Any) -> list[OutputCheck]:
+    tf.nest.assert_same_structure(expected, actual)
+    pairs = zip(tf.nest.flatten(expected), tf.nest.flatten(actual), strict=True)
+    return [compare("predict", np.asarray(old), np.asarray(new), None) for old, new in pairs]
+
+
+def _require_passed(checks: Sequence[OutputCheck]) -> None:
+    if failed := [check for check in checks if not check.passed]:
+        raise errors.ModelError(f"the result does not compute the same: {Verification(failed)}")
+
+
+def _write_model_files(source: Path, result: Path) -> None:
+    """Keeps the signature, the examples and the environment, and makes the flavor a tf.Module's."""
+    model = Model.load(source)
+    replaced = {"registered_model_meta"} | {
+        flavor.get(key)
+        for flavor in model.flavors.values()
+        for key in ("code", "data", "saved_model_dir")
+    }
+    shutil.copytree(source, result, ignore=lambda at, _: replaced if Path(at) == source else ())
+
+    loader = {"loader_module": "mlflow.tensorflow"}
+    if _is_keras(model):
+        loader = {"loader_module": _LOADER_MODULE, "code": "code"}
+        (result / "code").mkdir()
+        shutil.copy(keras_loader.__file__, result / "code" / f"{_LOADER_MODULE}.py")
+    kept = {k: v for k, v in model.flavors["python_function"].items() if k not in ("code", "data")}
+    Model(
+        flavors={
+            "python_function": kept | loader,
+            "tensorflow": {
+                "model_type": "tf2-module",
+                "saved_model_dir": keras_loader.SAVED_MODEL_FOLDER,
+            },
+        },
+        signature=model.signature,
+        saved_input_example_info=model.saved_input_example_info,
+        metadata=model.metadata,
+        model_uuid=uuid.uuid4().hex,
+    ).save(result / "MLmodel")
+
+
+def main() -> None:
+    job = Job.receive()
+    try:
+        outcome = convert(job)
+    except errors.GraphfoldError as error:
+        outcome = Outcome.of(error)
+    except Exception as error:  # A model's own code, Keras and TensorFlow raise anything.
+        traceback.print_exc()
+        outcome = Outcome(failure=f"{type(error).__name__}: {error}")
+    job.answer(outcome)
+
+
+if __name__ == "__main__":
+    main()

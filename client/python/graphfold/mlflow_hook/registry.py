@@ -1,0 +1,153 @@
+"""The hook's whole state, which lives in the tags of MLflow's model registry."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
+from mlflow.exceptions import MlflowException
+
+# Set by users, on a registered model or on a version, which wins.
+OPTIMIZE_TAG = "graphfold.optimize"
+PIPELINE_TAG = "graphfold.pipeline"
+# On a result. It is created with the version, so no crash can part the two.
+SOURCE_TAG = "graphfold.source"
+# On a source. Either of the first two settles it.
+RESULT_TAG = "graphfold.result"
+ERROR_TAG = "graphfold.error"
+POSTPONED_TAG = "graphfold.postponed"
+
+_LONGEST_REASON = 2000
+
+
+@dataclass(frozen=True)
+class Source:
+    """A version that asks to be optimized."""
+
+    name: str
+    version: str
+    # Its own tags, and those that its registered model lends it.
+    tags: Mapping[str, str]
+
+    @property
+    def uri(self) -> str:
+        return _uri(self.name, self.version)
+
+    @property
+    def pipeline(self) -> str:
+        return self.tags.get(PIPELINE_TAG, "").strip() or "inference"
+
+    @property
+    def choice(self) -> str:
+        return self.tags.get(OPTIMIZE_TAG, "false").strip().lower()
+
+
+class Registry:
+    """`experiment` holds one run for each result's files."""
+
+    def __init__(self, client: MlflowClient, experiment: str, page_size: int = 500) -> None:
+        self._client = client
+        self._experiment = experiment
+        self._page_size = page_size
+
+    def tagged_models(self) -> list[str]:
+        """The names of the models that have the opt-in tag, or a version that has it."""
+        tagged = f"tags.`{OPTIMIZE_TAG}` LIKE '%'"
+        searches = (self._client.search_registered_models, self._client.search_model_versions)
+        return sorted({each.name for search in searches for each in self._all(search, tagged)})
+
+    def waiting_versions(self, name: str) -> list[Source]:
+        """The versions of the model `name` that are still to be optimized, oldest first."""
+        versions = self._versions(name)
+        if not versions:
+            return []
+        model_tags = self._client.get_registered_model(name).tags
+        lent = {key: model_tags[key] for key in (OPTIMIZE_TAG, PIPELINE_TAG) if key in model_tags}
+        results = {each.tags.get(SOURCE_TAG): each.version for each in versions}
+        waiting = []
+        for each in versions:
+            source = Source(name, str(each.version), lent | each.tags)
+            if source.choice == "false" or _is_settled(source):
+                continue
+            if source.uri in results:
+                # The hook was stopped between registering the result and saying so.
+                self._link(source, results[source.uri])
+            else:
+                waiting.append(source)
+        return waiting
+
+    def download(self, source: Source, folder: Path) -> Path:
+        location = self._client.get_model_version_download_uri(source.name, source.version)
+        return Path(download_artifacts(location, dst_path=str(folder)))
+
+    def register(self, source: Source, model: Path, figures: Mapping[str, str]) -> str | None:
+        """Returns the new version, or None if `source` no longer waits for one."""
+        run = self._client.create_run(self._experiment_id(), tags={SOURCE_TAG: source.uri}).info
+        self._client.log_artifacts(run.run_id, str(model), "model")
+        self._client.set_terminated(run.run_id)
+        if all(each.version != source.version for each in self.waiting_versions(source.name)):
+            return None
+        result = self._client.create_model_version(
+            source.name,
+            f"{run.artifact_uri}/model",
+            run_id=run.run_id,
+            tags={SOURCE_TAG: source.uri, PIPELINE_TAG: source.pipeline, **figures},
+            description=f"Version {source.version}, optimized and verified by graphfold.",
+        )
+        self._link(source, result.version)
+        return str(result.version)
+
+    def fail(self, source: Source, reason: str) -> None:
+        self._settle(source, ERROR_TAG, reason)
+
+    def postpone(self, source: Source, reason: str) -> None:
+        self._tag(source, POSTPONED_TAG, reason)
+
+    def _link(self, source: Source, result_version: str) -> None:
+        self._settle(source, RESULT_TAG, _uri(source.name, result_version))
+
+    def _settle(self, source: Source, key: str, value: str) -> None:
+        if POSTPONED_TAG in self._client.get_model_version(source.name, source.version).tags:
+            self._client.delete_model_version_tag(source.name, source.version, POSTPONED_TAG)
+        self._tag(source, key, value)
+
+    def _tag(self, source: Source, key: str, value: str) -> None:
+        self._client.set_model_version_tag(
+            source.name, source.version, key, value[:_LONGEST_REASON]
+        )
+
+    def _versions(self, name: str) -> list[Any]:
+        # MLflow's filters have no escapes, so all but plain characters become a wildcard.
+        pattern = re.sub(r"[^\w .-]", "_", name)
+        search = partial(self._client.search_model_versions, order_by=["version_number ASC"])
+        return [each for each in self._all(search, f"name LIKE '{pattern}'") if each.name == name]
+
+    def _all(self, search: Callable[..., Any], condition: str) -> Iterator[Any]:
+        token = None
+        while True:
+            page = search(filter_string=condition, max_results=self._page_size, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _experiment_id(self) -> str:
+        found = self._client.get_experiment_by_name(self._experiment)
+        if found is None:
+            return str(self._client.create_experiment(self._experiment))
+        if found.lifecycle_stage != "active":
+            raise MlflowException(f"the experiment {self._experiment!r} is deleted; restore it")
+        return str(found.experiment_id)
+
+
+def _uri(name: str, version: str) -> str:
+    return f"models:/{name}/{version}"
+
+
+def _is_settled(source: Source) -> bool:
+    # A version that was copied from another model brings that one's tags.
+    has_result = source.tags.get(RESULT_TAG, "").startswith(_uri(source.name, ""))
+    return has_result or SOURCE_TAG in source.tags or ERROR_TAG in source.tags
