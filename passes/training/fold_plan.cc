@@ -83,7 +83,6 @@ class Planner {
     if (reshape_ != nullptr && layer->rank != 2) return Refusal{Reason::kNoLayer, reshape_};
     fold_.layer = *layer;
     fold_.parameter_dtype = fused() != nullptr ? fused()->parameter_dtype : layer->dtype;
-    if (!IsFloating(layer->dtype)) return Refusal{Reason::kMalformed, node};
     return std::nullopt;
   }
 
