@@ -37,7 +37,9 @@ def net(x, training):
     for name in ("twin", "other_twin"):
         tf.add_to_collection("taps", tf.identity(tf.constant([1.0, 2.0]) * 3, name=name))
     tf.add_to_collection("losses", tf.nn.l2_loss(variable("spare", [2]), name="penalty"))
-    tf.add_to_collection("savers", tf.train.Saver(tf.trainable_variables(), name="warm", sharded=True))
+    tf.add_to_collection(
+        "savers", tf.train.Saver(tf.trainable_variables(), name="warm", sharded=True)
+    )
     tf.add_to_collection("settings", 7)
     return y * [1.0, 2.0, 3.0]
 
