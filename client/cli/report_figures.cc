@@ -1,6 +1,7 @@
 #include "client/cli/report_figures.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -25,7 +26,7 @@ std::vector<RemarkGroup> RemarksByReason(const v1::Report& report) {
   for (const v1::Remark& remark : report.remarks()) by_reason[remark.reason()].push_back(&remark);
   std::vector<RemarkGroup> groups;
   for (auto& [reason, group] : by_reason) {
-    std::ranges::stable_partition(group, &v1::Remark::is_batch_norm);
+    std::stable_partition(group.begin(), group.end(), std::mem_fn(&v1::Remark::is_batch_norm));
     groups.push_back(std::move(group));
   }
   std::ranges::stable_sort(groups, std::greater(), &RemarkGroup::size);

@@ -78,10 +78,8 @@ def test_the_page_shows_figures_rewrites_and_remarks(draw):
     assert "1 of 2 batch norms folded" in text(root, "figures")
     assert "fold_affine" in text(root, "passes")
     assert "FusedBatchNormV3 2 1" in text(root, "ops")
-    changed = boxes(root, "rewrites", "changed")
-    assert "norm (FusedBatchNormV3)" in changed + boxes(root, "rewrites", "removed")
-    assert "norm (BiasAdd)" in changed + boxes(root, "rewrites", "added")
-    assert "conv (Conv2D)" in changed + boxes(root, "rewrites", "context")
+    assert {"norm (FusedBatchNormV3)", "norm (BiasAdd)"} <= set(boxes(root, "rewrites", "changed"))
+    assert "conv (Conv2D)" in boxes(root, "rewrites", "context")
     assert re.search("VALUE_SHARED .* What to do: +\\w", text(root, "remarks"))
     assert boxes(root, "remarks", "subject") == ["stuck (FusedBatchNormV3)"]
     assert boxes(root, "remarks", "blocker") == ["peek (Tanh)"]

@@ -1,7 +1,7 @@
 // Small graphs as SVG. Names only ever become text nodes.
 
 const BOX = { width: 142, height: 36, across: 150, down: 58, letters: 21 };
-const MOST_MARKED = 14;
+const MOST_MARKED = 12;
 const MOST_CONTEXT = 6;
 
 function fill(node, attributes, children) {
