@@ -31,6 +31,7 @@ using std::chrono::system_clock;
 
 // For the last bytes of finished calls to leave. Health watchers never hang up.
 constexpr std::chrono::milliseconds kFlushTime(500);
+constexpr size_t kFewestBufferedMessages = 12;
 
 class Service : public Optimizer::WithRawCallbackMethod_Optimize<
                     Optimizer::WithRawCallbackMethod_OptimizeUnary<
@@ -77,10 +78,12 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const Serve
 
 // Bounds what a connection can hold before any request is admitted.
 void LimitTransport(const ServerOptions& options, grpc::ServerBuilder& builder) {
-  // gRPC buffers a whole message before it looks at its size; the quota cuts that short.
-  builder.SetMaxReceiveMessageSize(
-      static_cast<int>(std::max(options.max_unary_size, kLargestChunk) + kChunkSize));
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(options.memory_limit));
+  const size_t largest_message = std::max(options.max_unary_size, kLargestChunk) + kChunkSize;
+  builder.SetMaxReceiveMessageSize(static_cast<int>(largest_message));
+  // gRPC reads ahead on every connection, and buffers a whole message before it looks at
+  // its size. It slows callers down as it nears this quota, and cuts them off past it.
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(
+      std::max(options.memory_limit / 4, kFewestBufferedMessages * largest_message)));
   // It also inflates a message without limit, and weights hardly compress.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
