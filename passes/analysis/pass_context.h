@@ -80,7 +80,7 @@ class PassContext {
   // Counts nodes that inlining is about to add against the pipeline's limit.
   absl::Status CountInlined(size_t nodes) {
     const size_t limit = resources_.limits.max_inlined_nodes;
-    if ((findings_.inlined_nodes += nodes) <= limit) return absl::OkStatus();
+    if ((findings_.inlined_nodes += nodes) <= limit) return resources_.claim_nodes(nodes);
     return PastLimit("inlining the functions would add more than ", limit, " nodes");
   }
 

@@ -34,6 +34,9 @@ struct Resources {
   Limits limits;
   // Spreads kernels over large tensors. Results never depend on how.
   ParallelFor parallel_for = RunInOrder;
+  // Asks the host for room before reading or inlining adds that many nodes, which
+  // the budget does not see.
+  std::function<absl::Status(size_t nodes)> claim_nodes = [](size_t) { return absl::OkStatus(); };
 };
 
 }  // namespace graphfold

@@ -79,6 +79,7 @@ void Connect(const Node& node, const Sources& sources, Graph& graph) {
 
 absl::Status ReadNodes(const SharedBytes& bytes, absl::Span<const absl::string_view> node_defs,
                        const Resources& resources, Graph& graph) {
+  GF_RETURN_IF_ERROR(resources.claim_nodes(node_defs.size()));
   graph.Reserve(node_defs.size());
   // Most nodes follow their inputs, and are connected while those are in the cache.
   std::vector<std::pair<const Node*, std::vector<absl::string_view>>> before_their_inputs;
