@@ -24,6 +24,8 @@ constexpr size_t kLongestLoggedPipeline = 200;
 constexpr size_t kLongestMessage = 2000;
 // A caller's timer fires a little before ours, and its cancellation arrives first.
 constexpr std::chrono::milliseconds kDeadlineSlack(20);
+// In the graph, its analyses, the journal and the diffs together.
+constexpr size_t kBytesPerNode = 1536;
 
 absl::string_view Header(const grpc::CallbackServerContext& context, const char* key) {
   const auto found = context.client_metadata().find(key);
@@ -84,7 +86,11 @@ absl::Status Call::Admit(size_t model_bytes) {
   auto verdict = facilities_.admission.Admit(model_bytes);
   if (auto* place = std::get_if<std::unique_ptr<Admission::Place>>(&verdict)) {
     place_ = std::move(*place);
-    environment_.resources.budget = MemoryBudget(place_->reserved_bytes() - model_bytes);
+    model_bytes_ = model_bytes;
+    room_for_nodes_ = options().budget_base / 2;
+    Resources& resources = environment_.resources;
+    resources.budget = MemoryBudget(place_->reserved_bytes() - model_bytes - room_for_nodes_);
+    resources.claim_nodes = std::bind_front(&Call::ClaimNodes, this);
     return absl::OkStatus();
   }
   switch (const Rejection reason = std::get<Rejection>(verdict)) {
@@ -99,6 +105,21 @@ absl::Status Call::Admit(size_t model_bytes) {
                                       facilities_.admission.largest_model(),
                                       " at most (--max-model-size, --memory-limit)"));
   }
+}
+
+absl::Status Call::ClaimNodes(size_t nodes) {
+  nodes_ += nodes;
+  const size_t most = (options().memory_limit - model_bytes_) / kBytesPerNode;
+  if (nodes_ > most) {
+    return PastLimit("the graph has ", nodes_, " nodes or more; beside a model of its size this ",
+                     "server has memory for ", most, " (--memory-limit)");
+  }
+  const size_t needed = nodes_ * kBytesPerNode;
+  if (needed <= room_for_nodes_) return absl::OkStatus();
+  outgrew_place_ = !place_->Extend(needed - room_for_nodes_);
+  if (outgrew_place_) return PastLimit("no room for the nodes");
+  room_for_nodes_ = needed;
+  return absl::OkStatus();
 }
 
 absl::Status Call::RefuseForNow(Rejection reason, absl::string_view what_is_full) {
@@ -172,9 +193,10 @@ bool Call::Cancel() {
   return job_ && facilities_.pool.Withdraw(*job_);
 }
 
-grpc::Status Call::Close(const absl::Status& outcome) {
+grpc::Status Call::Close(absl::Status outcome) {
   if (absl::IsResourceExhausted(outcome) && !record_.rejection) {
-    record_.rejection = Rejection::kPastLimit;
+    outcome = outgrew_place_ ? RefuseForNow(Rejection::kMemoryFull, "memory")
+                             : Reject(Rejection::kPastLimit, outcome);
   }
   const std::string message = Shortened(outcome.message(), kLongestMessage);
   record_.outcome = absl::Status(outcome.code(), message);

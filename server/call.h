@@ -29,7 +29,7 @@ class Call {
   std::chrono::duration<double> stall_time() const {
     return std::chrono::duration<double>(options().stall_seconds);
   }
-  // After Admit(), its budget is what the reservation leaves beside the model.
+  // After Admit(), its budget is what the reservation leaves for tensors.
   const Environment& environment() const { return environment_; }
 
   void CountReceived(const grpc::ByteBuffer& message);
@@ -53,11 +53,13 @@ class Call {
   // Gives back the place. The work must be over.
   void Leave() { place_.reset(); }
   // Returns the status to finish the call with.
-  grpc::Status Close(const absl::Status& outcome);
+  grpc::Status Close(absl::Status outcome);
   // Logs and counts the call. For OnDone(), when it is known whether the caller left.
   void Account();
 
  private:
+  // On the worker. Extends the reservation for nodes beyond the room set aside for them.
+  absl::Status ClaimNodes(size_t nodes);
   absl::Status RefuseForNow(Rejection reason, absl::string_view what_is_full);
   absl::Status Work(const std::function<absl::Status()>& work);
 
@@ -68,6 +70,11 @@ class Call {
   Environment environment_;
   std::unique_ptr<Admission::Place> place_;
   std::optional<WorkerPool::JobId> job_;
+  size_t model_bytes_ = 0;
+  size_t nodes_ = 0;
+  // In bytes.
+  size_t room_for_nodes_ = 0;
+  bool outgrew_place_ = false;
 
   // The worker replaces the cancellation, since the time limit starts with its turn.
   std::mutex cancellation_mutex_;

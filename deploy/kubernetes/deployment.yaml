@@ -42,8 +42,8 @@ spec:
             - {name: metrics, containerPort: 8711}
             - {name: health, containerPort: 8712}
           resources:
-            requests: {cpu: "2", memory: 10Gi}
-            limits: {memory: 10Gi}
+            requests: {cpu: "2", memory: 11Gi}
+            limits: {memory: 11Gi}
           readinessProbe:
             grpc: {port: 8712}
             periodSeconds: 5

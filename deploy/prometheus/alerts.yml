@@ -42,7 +42,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.instance }} holds more than --memory-limit. Lower --max-nodes.'
+          summary: '{{ $labels.instance }} holds more than --memory-limit. Look for large text protos.'
 
       - alert: GraphfoldRestarting
         expr: changes(process_start_time_seconds{job="graphfold"}[30m]) > 2

@@ -66,7 +66,8 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: warning, job: graphfold, instance: a}
-            exp_annotations: {summary: a holds more than --memory-limit. Lower --max-nodes.}
+            exp_annotations:
+              summary: a holds more than --memory-limit. Look for large text protos.
       - alertname: GraphfoldRestarting
         eval_time: 20m
         exp_alerts:

@@ -27,6 +27,16 @@ Admission::Place::~Place() {
   if (--load.requests == 0) admission_.emptied_.notify_all();
 }
 
+bool Admission::Place::Extend(size_t bytes) {
+  const size_t memory = admission_.capacity_.memory;
+  bytes = std::min(bytes, memory - reserved_bytes_);
+  const std::lock_guard lock(admission_.mutex_);
+  if (bytes > memory - admission_.load_.reserved_bytes) return false;
+  admission_.load_.reserved_bytes += bytes;
+  reserved_bytes_ += bytes;
+  return true;
+}
+
 std::variant<std::unique_ptr<Admission::Place>, Rejection> Admission::Admit(size_t model_bytes) {
   if (model_bytes > largest_model()) return Rejection::kTooLarge;
   const size_t reservation = Reservation(capacity_, model_bytes);

@@ -49,6 +49,8 @@ class Admission {
     ~Place();
 
     size_t reserved_bytes() const { return reserved_bytes_; }
+    // Reserves `bytes` more, or all the memory if that is less. False if others hold it.
+    bool Extend(size_t bytes);
 
    private:
     friend class Admission;

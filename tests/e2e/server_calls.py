@@ -60,6 +60,21 @@ def chain_model(nodes):
     )
 
 
+def calls_model(calls, nodes):
+    """A chain of calls of one function, itself a chain of `nodes`."""
+    body = [
+        f'node_def {{ name: "r{i}" op: "Relu" input: "{source}" {_FLOAT} }}'
+        for i, source in enumerate(["x", *(f"r{i}:activations:0" for i in range(nodes - 1))])
+    ]
+    chain = [f'node {{ name: "n{i + 1:07}" op: "f" input: "n{i:07}" }}' for i in range(calls)]
+    return graph(f"""{_INPUT} {" ".join(chain)}
+        library {{ function {{
+            signature {{ name: "f" input_arg {{ name: "x" type: DT_FLOAT }}
+                         output_arg {{ name: "y" type: DT_FLOAT }} }}
+            {" ".join(body)}
+            ret {{ key: "y" value: "r{nodes - 1}:activations:0" }} }} }}""")
+
+
 def header(size, **options):
     parts = [{"name": "graph", "size": size}]
     model = {"format": model_pb2.GRAPH_DEF, "parts": parts}

@@ -10,6 +10,7 @@ from server_calls import (
     Code,
     OpenUpload,
     Request,
+    calls_model,
     chain_model,
     chunks,
     connect,
@@ -105,14 +106,35 @@ def test_a_full_server_says_when_to_retry_before_any_upload(start_server, flags,
 
 
 @pytest.mark.parametrize(
+    "model", [chain_model(10_000), calls_model(100, 100)], ids=["read", "inlined"]
+)
+def test_nodes_take_memory_that_the_size_does_not_show(start_server, model):
+    server = start_server("--memory-limit", "40MiB", "--budget-base", "1MiB")
+    connection = connect(server.address)
+    holder = OpenUpload(connection, 10 * MIB)
+    assert connection.optimize(MODEL)
+    for error in (
+        failure_of(connection.optimize, model),
+        failure_of(connection.unary, unary_request(model)),
+    ):
+        assert "memory is full" in error.details()
+        assert "grpc-retry-pushback-ms" in dict(error.trailing_metadata())
+    holder.call.cancel()
+    eventually(lambda: metric(server, "graphfold_requests_in_flight") == 0)
+    assert connection.optimize(model)
+    wait_for_refusals(server, "memory_full", 2)
+
+
+@pytest.mark.parametrize(
     ("flags", "model", "options", "cause"),
     [
+        (["--memory-limit", "100MiB"], SLOW_MODEL, {}, "has memory for"),
         (["--max-model-size", "1KiB"], MODEL, {}, "takes 1024 at most"),
         (["--max-nodes", 4], MODEL, {}, "nodes"),
         (["--max-passes", 2], MODEL, {"passes": "fold_affine " * 3}, "passes"),
         (["--work-seconds", 0.05, *SLOW_FLAGS], SLOW_MODEL, {"passes": SLOW_PASSES}, "--work-sec"),
     ],
-    ids=["size", "nodes", "passes", "time"],
+    ids=["memory", "size", "nodes", "passes", "time"],
 )
 def test_a_limit_invites_no_retry(start_server, flags, model, options, cause):
     error = failure_of(connect(start_server(*flags).address).optimize, model, **options)

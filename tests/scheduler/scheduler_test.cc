@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/scheduler/admission.h"
+#include "server/scheduler/upload_memory.h"
 #include "server/scheduler/worker_pool.h"
 
 namespace graphfold::server {
@@ -42,6 +43,34 @@ TEST(Admission, ReservesAMultipleOfTheModelUntilThePlaceIsGivenBack) {
 TEST(Admission, GivesAllMemoryToAModelWhoseMultipleExceedsIt) {
   Admission admission(kCapacity);
   EXPECT_EQ(Admitted(admission, 800)->reserved_bytes(), 1000);
+}
+
+TEST(Admission, ExtendsAPlaceIntoMemoryThatOthersDoNotHold) {
+  Admission admission(kCapacity);
+  Place first = Admitted(admission, 30);
+  const Place second = Admitted(admission, 30);
+  EXPECT_FALSE(second->Extend(801));
+  EXPECT_TRUE(second->Extend(800));
+  EXPECT_EQ(Refused(admission, 0), Rejection::kMemoryFull);
+  first.reset();
+  EXPECT_TRUE(second->Extend(SIZE_MAX));
+  EXPECT_EQ(admission.load().reserved_bytes, 1000);
+}
+
+TEST(UploadMemory, KeepsOneBlockForTheNextUploadUntilItIsStale) {
+  constexpr size_t kSize = size_t{5} << 20;
+  UploadMemory memory;
+  *memory.Allocate(kSize) = 'a';
+  memory.DropStaleSpare();
+  {
+    const std::shared_ptr<char> grown = memory.Allocate(2 * kSize);
+    grown.get()[2 * kSize - 1] = 'b';
+    EXPECT_EQ(*grown, 'a');
+    EXPECT_EQ(*memory.Allocate(kSize), 0);
+  }
+  memory.DropStaleSpare();
+  memory.DropStaleSpare();
+  EXPECT_EQ(*memory.Allocate(kSize), 0);
 }
 
 TEST(Admission, RefusesForGoodWhatCouldNeverFit) {
@@ -137,6 +166,7 @@ TEST(WorkerPool, ALoopRethrowsOnceItsOtherTasksAreDone) {
 // What the server does, from many threads at once. It is meant for ThreadSanitizer too.
 TEST(Scheduler, KeepsItsAccountsUnderContention) {
   Admission admission(kCapacity);
+  UploadMemory uploads;
   std::atomic<int> submitted = 0;
   std::atomic<int> ended = 0;
   {
@@ -157,7 +187,11 @@ TEST(Scheduler, KeepsItsAccountsUnderContention) {
           continue;
         }
         const std::shared_ptr place = std::move(std::get<Place>(verdict));
-        const WorkerPool::JobId id = pool.Submit([place, job] { job(); });
+        const WorkerPool::JobId id = pool.Submit([place, job, block = uploads.Allocate(i << 14)] {
+          place->Extend(50);
+          job();
+        });
+        uploads.DropStaleSpare();
         ++submitted;
         if (i++ % 3 == 0 && pool.Withdraw(id)) ++ended;
       }
