@@ -1,0 +1,23 @@
+# Each file in targets/ is a libFuzzer program; see fuzz.sh. Other builds only compile them.
+graphfold_library(fuzzing . graphfold_pipeline)
+if(GRAPHFOLD_SANITIZE MATCHES "fuzzer")
+  # Generated code is not what is searched, and would take most of the build's time.
+  foreach(protos graphfold_tf_protos graphfold_api_protos)
+    target_compile_options(${protos} PRIVATE -fno-sanitize=undefined,fuzzer-no-link)
+  endforeach()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS targets/*.cc)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  if(GRAPHFOLD_SANITIZE MATCHES "fuzzer")
+    add_executable(${name}_fuzzer ${source})
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${source})
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE graphfold_fuzzing)
+  graphfold_warnings(${name}_fuzzer)
+  list(APPEND fuzzers ${name}_fuzzer)
+endforeach()
+add_custom_target(fuzzers DEPENDS ${fuzzers})

@@ -1,0 +1,45 @@
+#include "tests/fuzz/fuzzing.h"
+
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <vector>
+
+#include "passes/pipeline/optimize.h"
+
+namespace graphfold::fuzz {
+
+SharedBytes Copy(const uint8_t* data, size_t size) {
+  const auto bytes = std::make_shared<std::vector<char>>(data, data + size);
+  return {bytes, {bytes->data(), size}};
+}
+
+void Check(bool holds, absl::string_view promise) {
+  if (holds) return;
+  std::cerr << "Broken: " << promise << "\n";
+  std::abort();
+}
+
+void CheckOptimize(const ModelBytes& model, const std::string& passes) {
+  google::protobuf::SetLogHandler(nullptr);
+  const Environment environment = {
+      .resources = {.budget = MemoryBudget(16 << 20), .limits = {.max_inlined_nodes = 2000}}};
+  v1::OptimizeOptions options;
+  options.set_passes(passes);
+  const absl::StatusOr<Optimized> result = Optimize(model, options, environment);
+  if (!result.ok()) {
+    return Check(
+        absl::IsInvalidArgument(result.status()) || absl::IsResourceExhausted(result.status()),
+        result.status().ToString());
+  }
+  Check(v1::Report().ParseFromString(result->report.SerializeAsString()), "the report parses");
+  ModelBytes written{result->model.format};
+  for (const auto& part : result->model.parts) {
+    written.parts.push_back({part.name, SharedBytes(part.bytes.Flatten())});
+  }
+  options.set_passes("sort_by_execution_order");
+  const absl::Status again = Optimize(written, options).status();
+  Check(again.ok(), "the result of " + passes + " is a valid model: " + again.ToString());
+}
+
+}  // namespace graphfold::fuzz

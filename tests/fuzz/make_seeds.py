@@ -1,0 +1,82 @@
+"""usage: make_seeds.py BIN FOLDER. Writes each fuzz target's first inputs to FOLDER/TARGET."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+
+PIPELINES = [
+    "inference fold_affine()",
+    'strip_unused_nodes(type=float, shape="1,2") remove_nodes(op=Identity, op=Neg max_inputs=1)',
+    'strip_unused_nodes(name=x, type_for_name=int32, shape_for_name="-1,3")',
+    "rename_node(old_node_name=read, new_node_name=a/b) round_weights(num_steps=4)",
+    "rename_op(old_op_name=Neg, new_op_name=Abs) remove_attribute(attribute_name=T)",
+    'set_device(device="/cpu:0", if_default=true) fold_constants(ignore_errors=true)',
+]
+
+
+class Network(tf.Module):
+    def __init__(self):
+        self.weights = tf.Variable(tf.ones([1, 1, 2, 2]))
+        self.scale = tf.Variable([1.0, 2.0])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2, 2, 2])])
+    def __call__(self, x):
+        return tf.nn.conv2d(x, self.weights, 1, "SAME") * self.scale
+
+
+def training_graph(fused, resource):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        v1.Variable(0, name="global_step", use_resource=resource)
+        weights, gamma, mean, variance = (
+            v1.Variable(tf.ones(shape), use_resource=resource) for shape in ([1, 1, 2, 2], 2, 2, 2)
+        )
+        z = tf.nn.conv2d(v1.placeholder(tf.float32, [None, 2, 2, 2]), weights, 1, "SAME")
+        if fused:
+            y, *moments = v1.nn.fused_batch_norm(z, gamma, gamma)
+        else:
+            moments = tf.nn.moments(z, [0, 1, 2])
+            y = tf.nn.batch_normalization(z, *moments, gamma, gamma, 0.001)
+        for moving, batch in zip((mean, variance), moments, strict=True):
+            v1.add_to_collection("update_ops", v1.assign_sub(moving, (moving - batch) * 0.1))
+        tf.nn.relu(y)
+        return v1.train.export_meta_graph().SerializeToString()
+
+
+def checkpoint(scratch):
+    tf.raw_ops.SaveV2(
+        prefix=str(scratch / "c"),
+        tensor_names=["floats", "sliced", "sliced", "strings"],
+        shape_and_slices=["", "4 2 0,2:-", "4 2 2,2:-", ""],
+        tensors=[tf.ones([4, 2]), tf.ones([2, 2]), tf.zeros([2, 2]), tf.constant(["a", "bc"])],
+    )
+    shard = (scratch / "c.data-00000-of-00001").read_bytes()
+    return bytes([len(shard)]) + shard + (scratch / "c.index").read_bytes()
+
+
+def main(programs, folder, scratch):
+    subprocess.run([programs / "write_random_graphs", scratch, "0", "300"], check=True)
+    graphs = [(scratch / f"{seed}.pb").read_bytes() for seed in range(300)]
+    graphs = [graph for graph in graphs if len(graph) < 4000]
+    tf.saved_model.save(Network(), str(folder / "model"))
+    seeds = {
+        "checkpoint": [checkpoint(scratch)],
+        "graph_def": graphs[:20],
+        "graph_text": [str(tf.compat.v1.GraphDef.FromString(g)).encode() for g in graphs[:20]],
+        "meta_graph": [training_graph(f, r) for f in (False, True) for r in (False, True)],
+        "optimize": graphs,
+        "pipeline": [text.encode() for text in PIPELINES],
+        "saved_model": [(folder / "model/saved_model.pb").read_bytes()],
+    }
+    for target, inputs in seeds.items():
+        (folder / target).mkdir(exist_ok=True)
+        for number, content in enumerate(inputs):
+            (folder / target / f"seed{number}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch_folder:
+        main(Path(sys.argv[1]), Path(sys.argv[2]), Path(scratch_folder))
