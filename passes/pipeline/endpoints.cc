@@ -90,7 +90,8 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
   // The sinks of such a graph are its saver and its training ops.
   if (outputs.empty() && model.saved != nullptr) {
     return InvalidArgument(
-        "the model has no signature that says what to keep, so list its outputs");
+        "the model has no signature that says what to keep, so list its outputs. A TensorFlow 2 "
+        "model has none to list: save it again with signatures=");
   }
   if (outputs.empty()) {
     outputs = Sinks(graph);
