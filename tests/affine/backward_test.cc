@@ -87,8 +87,8 @@ TEST(FoldAffine, KnowsEverySpellingOfABatchNorm) {
            "y = FusedBatchNormV3(conv, params[3]) is_training=false epsilon=0",
            "y = FusedBatchNorm(conv, f32[3]{1}, f32[3], f32[3]{1,2}, pos[3]) is_training=false",
            "y = BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3])",
-           "y = BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3]) "
-           "scale_after_normalization=false",
+           ("y = BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3]) "
+            "scale_after_normalization=false"),
            R"(v = Add(pos[3], 0.001); r = Rsqrt(v); k = Mul(r, rand[3]); m = Mul(rand[3], k)
               b = Sub(rand[3], m); scaled = Mul(conv, k); y = AddV2(b, scaled))",
            R"(v = Add(pos[3], 0.001); k = Rsqrt(v); m = Mul(rand[3], k); b = Neg(m)

@@ -14,14 +14,14 @@ namespace {
 constexpr int64_t kMostIterations = 100;
 
 const OpTable& Ops() {
-  static const OpTable kTable = [] {
+  static const OpTable all_ops = [] {
     OpTable table;
     AddMathOps(table);
     AddShapeOps(table);
     AddLayerOps(table);
     return table;
   }();
-  return kTable;
+  return all_ops;
 }
 
 OpCall WithAttributes(const tf::NodeDef& node, Arrays inputs) {

@@ -20,8 +20,8 @@ TEST(FoldOldBatchNorms, KeepsTheNamesOfTheConvolutionAndItsWeights) {
            "FusedBatchNormV2(conv, params[3]) is_training=false epsilon=10",
            "FusedBatchNormV3(conv, rand[3], rand[3], rand[3], f32[3]{0}) is_training=false",
            "BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3])",
-           "BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3]) "
-           "scale_after_normalization=false",
+           ("BatchNormWithGlobalNormalization(conv, rand[3], pos[3], rand[3], rand[3]) "
+            "scale_after_normalization=false"),
        }) {
     EXPECT_THAT(FoldOld(Substitute("w = rand[2,2,2,3]; conv = Conv2D(x, w); y = $0", batch_norm)),
                 Becomes("conv = Conv2D(x, w); y = BiasAdd(conv, conv_bn_offset)"));
@@ -98,8 +98,8 @@ TEST(FoldOldBatchNorms, RefusesWhatWouldChangeAValue) {
   for (const char* between : {
            "fetch in = BatchToSpaceND(c, [2,2], [[0,0],[0,0]])",
            "in = BatchToSpaceND(c, [1,1,2], [[0,0],[0,0],[1,1]])",
-           "wide = Conv2D(x, rand[1,1,2,3]); in = BatchToSpaceND(wide, [2,1,1], "
-           "[[0,0],[0,0],[1,0]])",
+           ("wide = Conv2D(x, rand[1,1,2,3]); in = BatchToSpaceND(wide, [2,1,1], "
+            "[[0,0],[0,0],[1,0]])"),
            "in = ConcatV2(c, c, 1)",
            "in = ConcatV2(c, x, 1)",
            "d = Conv2D(x, rand[1,1,2,2]); in = ConcatV2(c, d, 1); fetch z = Relu(in)",

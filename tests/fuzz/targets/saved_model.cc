@@ -10,7 +10,7 @@
 namespace graphfold::fuzz {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto kVariables = [] {
+  static const auto variables = [] {
     const char* folder = std::getenv("GRAPHFOLD_VARIABLES");
     Check(folder != nullptr, "GRAPHFOLD_VARIABLES is set");
     std::vector<ModelBytes::Part> parts;
@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
     return parts;
   }();
-  ModelBytes model = {v1::SAVED_MODEL, kVariables};
+  ModelBytes model = {v1::SAVED_MODEL, variables};
   model.parts.push_back({std::string(kSavedModelPart), Copy(data, size)});
   CheckOptimize(model, "inference");
   return 0;
