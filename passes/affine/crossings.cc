@@ -205,6 +205,11 @@ OrRefusal<Affine> Carry(const Node& node, const Row& row, Affine affine, bool fo
   const PartialShape output = context.shapes().Of(node.output());
   const PartialShape& from = forward ? in.shape(0) : output;
   const PartialShape& to = forward ? output : in.shape(0);
+  // Whatever else a Squeeze takes away, a last axis above 1 stays the last.
+  if (node.op() == Op::kSqueeze && affine.rank == 1 && !affine.uniform() &&
+      !BroadcastRisk(affine, in.shape(0))) {
+    return affine;
+  }
   if (!from || !to) return Refusal{Reason::kShapeUnknown, &node};
   if (affine.rank > std::ssize(*from)) return Refusal{Reason::kNotPerChannel, &node};
   affine.rank = 0;

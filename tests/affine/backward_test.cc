@@ -185,6 +185,13 @@ TEST(FoldAffine, FollowsTheChannelsThroughATranspose) {
   EXPECT_THAT(Fold(graph + "data_format=NHWC"), Refuses("y", v1::NOT_PER_CHANNEL));
 }
 
+TEST(FoldAffine, FollowsTheLastAxisThroughASqueezeOfUnknownRank) {
+  const std::string squeezed = R"(
+      x = Placeholder() f32[?,1,1,2]; conv = Conv2D(x, rand[1,1,2,2]); s = Squeeze(conv); )";
+  EXPECT_THAT(RunPasses("inference", squeezed + "fetch y = Mul(s, rand[2])"), HasNoOps({"Mul"}));
+  EXPECT_THAT(RunPasses("inference", squeezed + "fetch y = Mul(s, rand[1,2])"), IsUnchanged());
+}
+
 TEST(FoldAffine, FoldsConv1D) {
   EXPECT_THAT(RunPasses("inference", R"(
       x = Placeholder() f32[?,?,2]; image = ExpandDims(x, -3); w = ExpandDims(rand[2,2,3], 0)
