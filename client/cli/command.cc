@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
+#include <system_error>
 #include <type_traits>
 
 #include "absl/strings/match.h"
@@ -90,6 +91,8 @@ absl::Status RunToTheEnd(Command& command) {
     return outcome;
   } catch (const std::bad_alloc&) {
     return PastLimit("out of memory");
+  } catch (const std::system_error& error) {
+    return PastLimit("the system refused: ", error.what());
   }
 }
 
