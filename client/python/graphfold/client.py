@@ -28,9 +28,9 @@ _SERVICE = "/graphfold.v1.Optimizer/"
 
 @dataclass(frozen=True)
 class Progress:
-    """The pass `name` is starting. A retry counts from 0 again."""
+    """The pass `pass_name` is starting. A retry counts from 0 again."""
 
-    name: str
+    pass_name: str
     passes_done: int
     passes_total: int
 
