@@ -24,8 +24,6 @@ constexpr size_t kLongestLoggedPipeline = 200;
 constexpr size_t kLongestMessage = 2000;
 // A caller's timer fires a little before ours, and its cancellation arrives first.
 constexpr std::chrono::milliseconds kDeadlineSlack(20);
-// In the graph, its analyses, the journal and the diffs together.
-constexpr size_t kBytesPerNode = 1536;
 
 absl::string_view Header(const grpc::CallbackServerContext& context, const char* key) {
   const auto found = context.client_metadata().find(key);
@@ -111,8 +109,8 @@ absl::Status Call::ClaimNodes(size_t nodes) {
   nodes_ += nodes;
   const size_t most = (options().memory_limit - model_bytes_) / kBytesPerNode;
   if (nodes_ > most) {
-    return PastLimit("the graph has ", nodes_, " nodes or more; beside a model of its size this ",
-                     "server has memory for ", most, " (--memory-limit)");
+    return PastLimit("the graph takes the room of ", nodes_, " nodes or more; beside a model of ",
+                     "its size this server has memory for ", most, " (--memory-limit)");
   }
   const size_t needed = nodes_ * kBytesPerNode;
   if (needed <= room_for_nodes_) return absl::OkStatus();

@@ -20,7 +20,7 @@ bool IsName(absl::string_view name) {
 
 absl::Status AddPipelines(absl::string_view text, Environment& environment) {
   config::PipelineFile file;
-  GF_RETURN_IF_ERROR(ParseTextProto(text, Limits(), file));
+  GF_RETURN_IF_ERROR(ParseTextProto(text, environment.resources, file));
   const v1::ListPassesResponse known = ListPasses(environment);
   std::set<std::string> taken;
   for (const v1::PassInfo& pass : known.passes()) taken.insert(pass.name());

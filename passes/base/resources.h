@@ -27,6 +27,9 @@ inline void RunInOrder(size_t count, const std::function<void(size_t)>& task) {
   for (size_t i = 0; i < count; ++i) task(i);
 }
 
+// What a node takes in the graph, its analyses, the journal and the diffs together.
+inline constexpr size_t kBytesPerNode = 1536;
+
 // What one request may use.
 struct Resources {
   MemoryBudget budget = MemoryBudget();
@@ -34,8 +37,8 @@ struct Resources {
   Limits limits;
   // Spreads kernels over large tensors. Results never depend on how.
   ParallelFor parallel_for = RunInOrder;
-  // Asks the host for room before reading or inlining adds that many nodes, which
-  // the budget does not see.
+  // Asks the host for room before reading or inlining adds that many nodes, or
+  // what is as large, which the budget does not see.
   std::function<absl::Status(size_t nodes)> claim_nodes = [](size_t) { return absl::OkStatus(); };
 };
 

@@ -18,8 +18,8 @@ void RunOnNewThreads(size_t count, const std::function<void(size_t)>& task) {
   const auto work = [&] {
     for (size_t index = next++; index < count; index = next++) task(index);
   };
-  const size_t threads =
-      std::min<size_t>({count, kMostThreads, std::thread::hardware_concurrency()});
+  static const size_t cores = std::thread::hardware_concurrency();
+  const size_t threads = std::min({count, kMostThreads, cores});
   std::vector<std::jthread> others;
   while (others.size() + 1 < threads) others.emplace_back(work);
   work();

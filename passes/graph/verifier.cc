@@ -1,6 +1,7 @@
 #include "passes/graph/verifier.h"
 
 #include "passes/base/errors.h"
+#include "passes/base/status_macros.h"
 
 namespace graphfold {
 namespace {
@@ -38,8 +39,9 @@ absl::Status VerifyAs(const Node& node, const OpDef& def, absl::Span<const Attr>
   return def.op == Op::kConst ? VerifyConstant(attrs) : absl::OkStatus();
 }
 
-absl::Status Verify(const Graph& graph) {
+absl::Status Verify(const Graph& graph, const Cancellation& cancellation) {
   for (const Node* node : graph.ProducersFirst()) {
+    GF_RETURN_IF_ERROR(cancellation.Check());
     absl::Status status = VerifyAs(*node, node->def(), node->attrs());
     for (const Input& input : node->inputs()) {
       if (input.node->erased())

@@ -22,9 +22,9 @@ absl::StatusOr<Model> ReadBinaryGraph(const SharedBytes& bytes, const Resources&
 }
 
 absl::StatusOr<Model> ReadTextGraph(const SharedBytes& text, const Resources& resources) {
-  tf::GraphDef proto;
-  GF_RETURN_IF_ERROR(ParseTextProto(text.view(), resources.limits, proto));
-  return ReadBinaryGraph(SharedBytes(SerializeDeterministically(proto)), resources);
+  GF_ASSIGN_OR_RETURN(const SharedBytes binary,
+                      TextProtoToBinary(text.view(), tf::GraphDef(), resources));
+  return ReadBinaryGraph(binary, resources);
 }
 
 struct GraphFormat {
@@ -78,20 +78,41 @@ absl::StatusOr<Model> ReadGraph(const ModelBytes& bytes, const Resources& resour
   return ReadGraphPart(*format, part->bytes, resources);
 }
 
-absl::StatusOr<Rope> WriteTextGraph(const Graph& graph) {
-  GF_ASSIGN_OR_RETURN(const Rope binary, WriteGraphDef(graph));
+absl::Status AppendAsText(absl::string_view graph_fields, Rope& out) {
   tf::GraphDef proto;
-  if (!proto.ParseFromString(binary.Flatten())) return InvalidArgument("a function is damaged");
+  if (!proto.ParseFromArray(graph_fields.data(), static_cast<int>(graph_fields.size()))) {
+    return InvalidArgument("a function is damaged");
+  }
   GF_ASSIGN_OR_RETURN(std::string text, PrintTextProto(proto));
-  return Rope(SharedBytes(std::move(text)));
+  out.Append(SharedBytes(std::move(text)));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format) {
+// A node at a time, so that it can stop and never holds the whole graph as messages.
+absl::StatusOr<Rope> WriteTextGraph(const Graph& graph, const Cancellation& cancellation) {
+  GF_ASSIGN_OR_RETURN(const Rope rope, WriteGraphDef(graph));
+  const std::string binary = rope.Flatten();
+  Rope text;
+  std::string other_fields;
+  for (WireReader reader(binary); reader.Next();) {
+    GF_RETURN_IF_ERROR(cancellation.Check());
+    if (reader.IsBytes(tf::GraphDef::kNodeFieldNumber)) {
+      GF_RETURN_IF_ERROR(AppendAsText(reader.field(), text));
+    } else {
+      absl::StrAppend(&other_fields, reader.field());
+    }
+  }
+  GF_RETURN_IF_ERROR(AppendAsText(other_fields, text));
+  return text;
+}
+
+absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format,
+                                    const Cancellation& cancellation) {
   switch (format) {
     case v1::GRAPH_DEF:
       return WriteGraphDef(model.graph);
     case v1::GRAPH_DEF_TEXT:
-      return WriteTextGraph(model.graph);
+      return WriteTextGraph(model.graph, cancellation);
     case v1::META_GRAPH_DEF:
       return WriteMetaGraphDef(model);
     default:
@@ -122,9 +143,10 @@ absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptio
   return model;
 }
 
-absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format) {
+absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format,
+                                      const Cancellation& cancellation) {
   if (format == v1::SAVED_MODEL) return WriteSavedModel(model);
-  GF_ASSIGN_OR_RETURN(Rope graph, WriteGraphPart(model, format));
+  GF_ASSIGN_OR_RETURN(Rope graph, WriteGraphPart(model, format, cancellation));
   ModelRopes ropes{.format = format};
   ropes.parts.push_back({std::string(kGraphPart), std::move(graph)});
   return ropes;

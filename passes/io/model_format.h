@@ -14,6 +14,7 @@ namespace graphfold {
 absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                 const Resources& resources);
 
-absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format);
+absl::StatusOr<ModelRopes> WriteModel(const Model& model, v1::ModelFormat format,
+                                      const Cancellation& cancellation);
 
 }  // namespace graphfold

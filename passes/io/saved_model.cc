@@ -62,16 +62,16 @@ std::string WithoutObjectGraphs(absl::string_view text) {
 }
 
 // The binary SavedModel message.
-absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Limits& limits) {
+absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Resources& resources) {
   for (const ModelBytes::Part& part : bytes.parts) {
     if (part.name == kSavedModelPart) return part.bytes;
   }
   for (const ModelBytes::Part& part : bytes.parts) {
     if (part.name != kSavedModelTextPart) continue;
-    tf::SavedModel message;
-    const std::string text = WithoutObjectGraphs(part.bytes.view());
-    GF_RETURN_IF_ERROR(WithContext(ParseTextProto(text, limits, message), part.name));
-    return SharedBytes(SerializeDeterministically(message));
+    absl::StatusOr<SharedBytes> message =
+        TextProtoToBinary(WithoutObjectGraphs(part.bytes.view()), tf::SavedModel(), resources);
+    if (!message.ok()) return WithContext(message.status(), part.name);
+    return message;
   }
   return InvalidArgument("the SavedModel has no part ", Quoted(kSavedModelPart));
 }
@@ -106,7 +106,7 @@ bool IsAsset(const ModelBytes::Part& part) {
 }  // namespace
 
 absl::StatusOr<Model> ReadSavedModel(const ModelBytes& bytes, const Resources& resources) {
-  GF_ASSIGN_OR_RETURN(const SharedBytes message, MessageOf(bytes, resources.limits));
+  GF_ASSIGN_OR_RETURN(const SharedBytes message, MessageOf(bytes, resources));
   if (message.size() > kLargestMessage) return PastLimit("saved_model.pb is past protobuf's 2 GiB");
   std::vector<absl::string_view> meta_graphs;
   WireReader reader(message.view());

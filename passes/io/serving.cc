@@ -94,7 +94,7 @@ absl::StatusOr<SavedValues> BindCheckpoint(const ModelBytes& bytes, const Model&
       model.meta ? FindNode(model.graph, model.meta->saver_def().restore_op_name()) : nullptr;
   if (restore_op == nullptr && !is_given) return SavedValues();
   // Binding relies on what the verifier checks.
-  GF_RETURN_IF_ERROR(Verify(model.graph));
+  GF_RETURN_IF_ERROR(Verify(model.graph, resources.cancellation));
   absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(bytes, prefix, resources.budget);
   if (!checkpoint.ok()) {
     // A frozen model may have kept its saver, with nothing to restore.

@@ -29,6 +29,13 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+absl::Status VerifyAfter(absl::string_view pass, const Graph& graph, const Resources& resources) {
+  absl::Status verdict = Verify(graph, resources.cancellation);
+  if (!absl::IsInvalidArgument(verdict)) return verdict;
+  return absl::InternalError(absl::StrCat(
+      "the pass ", pass, " broke the graph, which is a fault in graphfold: ", verdict.message()));
+}
+
 absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
                                        const Resources& resources, Findings& findings,
                                        bool keep_diffs) {
@@ -46,11 +53,7 @@ absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
   const Journal& journal = context.rewriter().Finish();
   if (!status.ok() && journal.count() > 0) return WithContext(status, name);
   report.set_ignored_error(std::string(status.message()));
-  if (const absl::Status verdict = journal.count() > 0 ? Verify(model.graph) : absl::OkStatus();
-      !verdict.ok()) {
-    return absl::InternalError(absl::StrCat(
-        "the pass ", name, " broke the graph, which is a fault in graphfold: ", verdict.message()));
-  }
+  if (journal.count() > 0) GF_RETURN_IF_ERROR(VerifyAfter(name, model.graph, resources));
   ReportRewrites(journal, report);
   *report.mutable_after() = SizeOf(model.graph);
   report.set_seconds(SecondsSince(start));
@@ -81,7 +84,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   GF_ASSIGN_OR_RETURN(const std::vector<PassCall> calls,
                       ParsePipeline(options.passes(), environment));
   GF_ASSIGN_OR_RETURN(Model model, ReadModel(bytes, options, environment.resources));
-  GF_RETURN_IF_ERROR(Verify(model.graph));
+  GF_RETURN_IF_ERROR(Verify(model.graph, environment.resources.cancellation));
   v1::Report report;
   report.set_graphfold_version(std::string(Version()));
   report.set_simd_target(SimdTarget());
@@ -97,7 +100,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
                                      ? bytes.format
                                      : options.output_format();
   GF_RETURN_IF_ERROR(CarryUnfrozenState(format, model, environment.resources, findings.notes));
-  GF_ASSIGN_OR_RETURN(ModelRopes result, WriteModel(model, format));
+  GF_ASSIGN_OR_RETURN(ModelRopes result,
+                      WriteModel(model, format, environment.resources.cancellation));
   *report.mutable_after() = Summarize(model.graph, result.size());
   report.mutable_inputs()->Add(model.inputs.begin(), model.inputs.end());
   report.mutable_outputs()->Add(model.outputs.begin(), model.outputs.end());

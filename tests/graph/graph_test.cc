@@ -114,6 +114,12 @@ TEST(Verify, LetsAnUnknownOpHaveAnyInputsAndOutputs) {
   EXPECT_TRUE(Verify(LoadGraph("a = CustomOp(); b = CustomOp(a:7, a, a:2)")).ok());
 }
 
+TEST(Verify, HeedsCancellation) {
+  const Cancellation cancellation;
+  cancellation.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(Verify(LoadGraph("a = 1.0"), cancellation)));
+}
+
 StoredTensor Stored(const std::string& literal) {
   const Graph graph = LoadGraph("c = " + literal);
   return *NodeOf(graph, "c").value();
