@@ -74,8 +74,8 @@ class Scanner {
   absl::string_view Skip() {
     for (rest_ = absl::StripLeadingAsciiWhitespace(rest_);
          !rest_.empty() && rest_.front() == '#';) {
-      rest_ =
-          absl::StripLeadingAsciiWhitespace(rest_.substr(std::min(rest_.find_first_of("\r\n"), rest_.size())));
+      rest_ = absl::StripLeadingAsciiWhitespace(
+          rest_.substr(std::min(rest_.find_first_of("\r\n"), rest_.size())));
     }
     return rest_;
   }
@@ -153,8 +153,7 @@ class Expander {
     do {
       const absl::string_view name = scanner.TakeWord(IsNameChar);
       if (name.empty()) return scanner.Expected("the name of a pass (spaces separate passes)");
-      if (const auto pass = std::ranges::find(passes, name, &PassDef::name);
-          pass != passes.end()) {
+      if (const auto pass = std::ranges::find(passes, name, &PassDef::name); pass != passes.end()) {
         if (calls.size() == limits_.max_passes)
           return PastLimit("it has more than ", limits_.max_passes, " passes");
         GF_ASSIGN_OR_RETURN(calls.emplace_back(), ParseCall(scanner, name, *pass));
