@@ -145,14 +145,14 @@ AttrValue AttrValue::Type(DType value) {
     return Encode(proto);
   };
   // Nearly every new node has one.
-  static const std::vector<AttrValue> kCommon = [&] {
+  static const std::vector<AttrValue> common = [&] {
     std::vector<AttrValue> values;
     for (int type = 0; type <= static_cast<int>(DType::kUint64); ++type)
       values.push_back(encode(type));
     return values;
   }();
   const auto index = static_cast<size_t>(value);
-  return index < kCommon.size() ? kCommon[index] : encode(static_cast<int>(value));
+  return index < common.size() ? common[index] : encode(static_cast<int>(value));
 }
 
 AttrValue AttrValue::OfShape(const PartialShape& value) {

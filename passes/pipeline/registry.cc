@@ -17,7 +17,7 @@ ParameterDef Repeated(absl::string_view name) { return {.name = name, .repeated 
 }  // namespace
 
 absl::Span<const PassDef> Passes() {
-  static const auto* const kPasses = new std::vector<PassDef>{
+  static const auto* const passes = new std::vector<PassDef>{
       {"fold_affine", FoldAffine,
        "Folds batch norms and constant arithmetic into the layers before or after them."},
       {"fold_constants",
@@ -128,7 +128,7 @@ absl::Span<const PassDef> Passes() {
        {},
        kChangesValues},
   };
-  return *kPasses;
+  return *passes;
 }
 
 absl::Span<const PipelineDef> BuiltInPipelines() {

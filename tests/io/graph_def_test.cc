@@ -49,7 +49,8 @@ tf::GraphDef Normalized(tf::GraphDef graph) {
       const std::string spelled = Spell(ParseTensorName(input));
       if (spelled[0] != '^' || std::ranges::count(inputs, spelled) == 0) inputs.push_back(spelled);
     }
-    std::ranges::stable_partition(inputs, [](const std::string& s) { return s[0] != '^'; });
+    std::stable_partition(inputs.begin(), inputs.end(),
+                          [](const std::string& s) { return s[0] != '^'; });
     node.mutable_input()->Assign(inputs.begin(), inputs.end());
   }
   graph.mutable_library();
