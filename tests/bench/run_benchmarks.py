@@ -22,6 +22,7 @@ NETWORKS = ["resnet50-keras2", "resnet50-keras3", "mobilenetv2-keras3"]
 RACED = [*NETWORKS[:2], "60-wide-layers", "1000-layers", "10000-layers"]
 PEERS = ["Grappler", "optimize_for_inference"]
 PEER_LIMIT_SECONDS = 120
+TIMED_OUT = 124  # The exit status of `timeout`.
 ROUNDS = 11
 MEBIBYTE = 1 << 20
 
@@ -85,7 +86,9 @@ def race(model: Path, out: Path) -> dict[str, Cost | None]:
         try:
             cost, seconds = run(["timeout", str(PEER_LIMIT_SECONDS), *command])
             costs[peer] = Cost(float(seconds), cost.peak_mib)
-        except subprocess.CalledProcessError:
+        except subprocess.CalledProcessError as error:
+            if error.returncode != TIMED_OUT:
+                raise
             costs[peer] = None
         out.unlink(missing_ok=True)
     return costs
@@ -105,7 +108,7 @@ def files(out: Path) -> None:
         best = min(filter(None, peers), default=None)
         rows.append(
             [f"{name}, {size:.0f} MiB", f"{copy.seconds:.3g} s", ours]
-            + [peer or "no result" for peer in peers]
+            + [peer or f"over {PEER_LIMIT_SECONDS} s" for peer in peers]
             + [f"{ours.seconds / copy.seconds:.2f}"]
             + [f"{best.seconds / ours.seconds:.0f}" if best else ""]
         )

@@ -17,8 +17,8 @@ PORTABLE_PASSES = ["function", "pruning", "constfold", "arithmetic", "loop", "de
 
 
 def with_grappler(graph: GraphDef) -> GraphDef:
-    fetches = {"node_list": {"value": ["y"]}}
-    item = tf.compat.v1.MetaGraphDef(graph_def=graph, collection_def={"train_op": fetches})
+    item = tf.compat.v1.MetaGraphDef(graph_def=graph)
+    item.collection_def["train_op"].node_list.value.append("y")  # What Grappler must keep.
     options = {"rewrite_options": {"optimizers": PORTABLE_PASSES}}
     return OptimizeGraph(tf.compat.v1.ConfigProto(graph_options=options), item)
 
