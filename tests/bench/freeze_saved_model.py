@@ -69,7 +69,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--program", default=Path(__file__).parents[2] / "build/bin/graphfold")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    # In memory, so that no disk is measured.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         model = arguments.model or Path(scratch) / "resnet50"
         if arguments.model is None:
             save_resnet50(model)
