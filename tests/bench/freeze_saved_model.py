@@ -56,17 +56,19 @@ def race(model: Path, arguments: argparse.Namespace, result: Path) -> None:
         times["graphfold"].append(seconds_of(graphfold))
         shutil.rmtree(result)
     for name, each in times.items():
-        spread = f"from {min(each):.3f} to {max(each):.3f}"
-        print(f"{name:10}  median {statistics.median(each):.3f} s, {spread}")
-    ratio = statistics.median(times["TensorFlow"]) / statistics.median(times["graphfold"])
-    print(f"graphfold is {ratio:.0f} times as fast")
+        print(f"{name:10}  fastest {min(each):.3f} s, median {statistics.median(each):.3f} s")
+    theirs, ours = times.values()
+    print(
+        f"graphfold is {min(theirs) / min(ours):.0f} times as fast by the fastest rounds, "
+        f"and {statistics.median(theirs) / statistics.median(ours):.0f} by the medians"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", type=Path, help="default: a Keras 2 ResNet-50")
     parser.add_argument("--signature", default="serving_default")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--program", default=Path(__file__).parents[2] / "build/bin/graphfold")
     arguments = parser.parse_args()
     # In memory, so that no disk is measured.

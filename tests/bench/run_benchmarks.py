@@ -6,7 +6,6 @@ It leaves TensorFlow to other processes, whose memory would count towards each p
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,10 +76,8 @@ def race(model: Path, out: Path) -> dict[str, Cost | None]:
         for name, command in commands.items():
             rounds[name].append(run(command)[0])
             out.unlink()
-    costs: dict[str, Cost | None] = {
-        name: statistics.median_low(each)  # type: ignore[type-var]
-        for name, each in rounds.items()
-    }
+    # The fastest, since a virtual machine's first touch of a page can cost more than the work.
+    costs: dict[str, Cost | None] = {name: min(each) for name, each in rounds.items()}
     for peer in PEERS:
         command = script("tensorflow_optimizers", peer, model, out)
         try:
