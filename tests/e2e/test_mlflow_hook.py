@@ -360,3 +360,9 @@ def test_a_keras_result_answers_a_data_frame_with_one(tmp_path):
 def test_wrong_usage(flag, message):
     result = subprocess.run([*HOOK, flag], capture_output=True, text=True)
     assert result.returncode == 2 and message in result.stderr
+
+
+def test_a_uri_that_mlflow_refuses_is_named_without_a_traceback():
+    result = subprocess.run([*HOOK, "--mlflow=htp://host"], capture_output=True, text=True)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "cannot start" in result.stderr and "htp://host" in result.stderr

@@ -85,7 +85,10 @@ def _serve(arguments: argparse.Namespace) -> None:
     log.setLevel(logging.INFO)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
-    registry = Registry(mlflow.MlflowClient(), arguments.experiment)
+    try:
+        registry = Registry(mlflow.MlflowClient(), arguments.experiment)
+    except mlflow.MlflowException as error:
+        raise ValueError(error.message) from error
     worker = Worker(registry, _server(arguments), arguments.timeout)
     secret = os.environ.get(SECRET_VARIABLE, "").strip()
     if not secret:
