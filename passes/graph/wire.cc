@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "passes/base/errors.h"
 
 namespace graphfold {
 
@@ -41,8 +42,15 @@ void AppendField(uint32_t number, const Rope& message, Rope& out) {
   out.Append(message);
 }
 
-SharedBytes Merged(const SharedBytes& buffer, absl::Span<const absl::string_view> pieces) {
-  return pieces.size() == 1 ? buffer.Share(pieces[0]) : SharedBytes(absl::StrJoin(pieces, ""));
+absl::StatusOr<SharedBytes> Merged(const SharedBytes& buffer,
+                                   absl::Span<const absl::string_view> pieces) {
+  if (pieces.size() == 1) return buffer.Share(pieces[0]);
+  for (const absl::string_view piece : pieces) {
+    WireReader reader(piece);
+    while (reader.Next()) continue;
+    if (!reader.ok()) return InvalidArgument("a message is cut short or damaged");
+  }
+  return SharedBytes(absl::StrJoin(pieces, ""));
 }
 
 std::string SerializeDeterministically(const google::protobuf::MessageLite& message) {

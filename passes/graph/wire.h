@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -104,8 +105,9 @@ inline void AppendField(uint32_t number, absl::string_view bytes, std::string& o
 void AppendField(uint32_t number, const Rope& message, Rope& out);
 
 // The message that `pieces`, the occurrences of one field within `buffer`, make
-// together. A single piece is not copied.
-SharedBytes Merged(const SharedBytes& buffer, absl::Span<const absl::string_view> pieces);
+// together. A single piece is not copied. Of several, each must end where a field does.
+absl::StatusOr<SharedBytes> Merged(const SharedBytes& buffer,
+                                   absl::Span<const absl::string_view> pieces);
 
 // The same bytes for the same message, whatever the order of its maps.
 std::string SerializeDeterministically(const google::protobuf::MessageLite& message);

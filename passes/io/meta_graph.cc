@@ -100,7 +100,8 @@ absl::StatusOr<Model> ReadMetaGraphDef(const SharedBytes& bytes, const Resources
   if (!reader.ok() || !meta->ParseFromString(rest)) {
     return InvalidArgument("it is cut short or damaged");
   }
-  GF_ASSIGN_OR_RETURN(Graph graph, ReadGraphDef(Merged(bytes, graph_defs), resources));
+  GF_ASSIGN_OR_RETURN(const SharedBytes graph_def, Merged(bytes, graph_defs));
+  GF_ASSIGN_OR_RETURN(Graph graph, ReadGraphDef(graph_def, resources));
   return Model{.graph = std::move(graph), .meta = std::move(meta)};
 }
 

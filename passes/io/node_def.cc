@@ -42,12 +42,14 @@ absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
   absl::string_view name;
   absl::InlinedVector<absl::string_view, 1> values;
   WireReader reader(entry);
-  while (reader.Next()) {
+  // Protobuf checks a key even if another overrides it.
+  while (IsUtf8(name) && reader.Next()) {
     if (reader.IsBytes(kKeyField)) name = reader.bytes();
     if (reader.IsBytes(kValueField)) values.push_back(reader.bytes());
   }
   if (!reader.ok() || !IsUtf8(name)) return InvalidArgument("an attribute is damaged");
-  absl::StatusOr<AttrValue> value = AttrValue::FromWire(Merged(buffer_, values));
+  GF_ASSIGN_OR_RETURN(const SharedBytes wire, Merged(buffer_, values));
+  absl::StatusOr<AttrValue> value = AttrValue::FromWire(wire);
   if (!value.ok()) return WithContext(value.status(), "attribute " + Quoted(name));
   return Attr{name, *std::move(value)};
 }

@@ -136,6 +136,23 @@ TEST(ReadGraphDef, MergesRepeatedFieldsAsProtobufDoes) {
   }
 }
 
+TEST(ReadGraphDef, RefusesDamageThatARepeatedFieldWouldHide) {
+  const google::protobuf::LogSilencer silencer;
+  const auto node = [](const std::string& attr) {
+    return Field(1, Field(1, "n") + Field(2, "NoOp") + Field(5, attr));
+  };
+  const std::string key = Field(1, "_note");
+  const std::string text = Field(2, "text");
+  EXPECT_TRUE(Read(node(key + key + Field(2, text) + Field(2, text))).ok());
+  for (const std::string& bytes : {
+           node(Field(1, "\xEE") + key + Field(2, text)),
+           node(key + Field(2, text.substr(0, 3)) + Field(2, text.substr(3))),
+       }) {
+    EXPECT_FALSE(tf::GraphDef().ParseFromString(bytes));
+    EXPECT_TRUE(absl::IsInvalidArgument(Read(bytes).status()));
+  }
+}
+
 TEST(ReadGraphDef, RoundTripsRandomGraphs) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     const tf::GraphDef graph = test::BuildGraph(test::RandomGraph(seed)).def;
