@@ -15,4 +15,8 @@ function(graphfold_library name folder)
   target_include_directories(graphfold_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   target_link_libraries(graphfold_${name} PUBLIC ${ARGN})
   graphfold_warnings(graphfold_${name})
+  if(GRAPHFOLD_SANITIZE)
+    # A project that links the installed library needs the sanitizers' runtimes too.
+    target_link_options(graphfold_${name} INTERFACE -fsanitize=${GRAPHFOLD_SANITIZE})
+  endif()
 endfunction()
