@@ -43,11 +43,15 @@ absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
   absl::InlinedVector<absl::string_view, 1> values;
   WireReader reader(entry);
   // Protobuf checks a key even if another overrides it.
-  while (IsUtf8(name) && reader.Next()) {
-    if (reader.IsBytes(kKeyField)) name = reader.bytes();
+  bool keys_are_text = true;
+  while (reader.Next()) {
+    if (reader.IsBytes(kKeyField)) {
+      name = reader.bytes();
+      keys_are_text &= IsUtf8(name);
+    }
     if (reader.IsBytes(kValueField)) values.push_back(reader.bytes());
   }
-  if (!reader.ok() || !IsUtf8(name)) return InvalidArgument("an attribute is damaged");
+  if (!reader.ok() || !keys_are_text) return InvalidArgument("an attribute is damaged");
   GF_ASSIGN_OR_RETURN(const SharedBytes wire, Merged(buffer_, values));
   absl::StatusOr<AttrValue> value = AttrValue::FromWire(wire);
   if (!value.ok()) return WithContext(value.status(), "attribute " + Quoted(name));
