@@ -8,8 +8,6 @@ graphfold_library(scheduler scheduler Threads::Threads)
 graphfold_library(server . graphfold_pipeline graphfold_transport graphfold_scheduler
   graphfold_config_protos graphfold_grpc_protos gRPC::grpc++_reflection absl::random_random
   CLI11::CLI11 prometheus-cpp::pull spdlog::spdlog)
-# CLI11 takes far longer to optimize than it ever runs.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(graphfold-server main.cc)
 target_link_libraries(graphfold-server PRIVATE graphfold_server)

@@ -2,8 +2,6 @@ find_package(CLI11 CONFIG REQUIRED)
 
 graphfold_library(cli . graphfold_pipeline graphfold_client graphfold_cli_protos CLI11::CLI11)
 include(page/embed.cmake)
-# CLI11 takes far longer to optimize than it ever runs.
-set_source_files_properties(command.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(graphfold main.cc)
 target_link_libraries(graphfold PRIVATE graphfold_cli)
