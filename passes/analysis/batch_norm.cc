@@ -45,8 +45,8 @@ std::optional<BatchNorm> OfFused(const Node& node) {
                    .channel_axis = HasChannelsFirst(node) ? 1 : rank - 1};
 }
 
-OrRefusal<std::vector<double>> Parameter(Value value, const BatchNorm& batch_norm,
-                                         Constants& constants, NodeList& anchors) {
+OrRefusal<Tensor> Parameter(Value value, const BatchNorm& batch_norm, Constants& constants,
+                            NodeList& anchors) {
   const std::optional<ConstantValue> constant = constants.Find(value);
   if (!constant) return Refusal{Reason::kParametersNotConstant, value.node};
   const Shape& shape = constant->stored.shape();
@@ -55,10 +55,10 @@ OrRefusal<std::vector<double>> Parameter(Value value, const BatchNorm& batch_nor
       constant->stored.dtype() != batch_norm.parameter_dtype) {
     return malformed;
   }
-  const std::optional<Tensor> tensor = constants.Load(*constant);
+  std::optional<Tensor> tensor = constants.Load(*constant);
   if (!tensor) return malformed;
   MergeAnchors(anchors, constant->anchors);
-  return *tensor->Doubles();
+  return *std::move(tensor);
 }
 
 }  // namespace
@@ -89,22 +89,22 @@ OrRefusal<BatchNorm> InferenceBatchNorm(const Node& node) {
 
 OrRefusal<ScaleAndShift> ScaleAndShiftOf(const BatchNorm& batch_norm, Constants& constants) {
   ScaleAndShift result;
-  std::vector<std::vector<double>> parameters;
+  absl::InlinedVector<Tensor, 4> parameters;
   for (const Value value : {batch_norm.variance, batch_norm.mean, batch_norm.beta,
                             batch_norm.gamma.value_or(batch_norm.variance)}) {
-    OrRefusal<std::vector<double>> parameter =
-        Parameter(value, batch_norm, constants, result.anchors);
+    OrRefusal<Tensor> parameter = Parameter(value, batch_norm, constants, result.anchors);
     if (!parameter.ok()) return parameter.refusal();
     parameters.push_back(std::move(*parameter));
     if (parameters.back().size() != parameters[0].size())
       return Refusal{Reason::kMalformed, value.node};
   }
-  result.scale = std::move(parameters[0]);
-  result.shift = std::move(parameters[2]);
-  for (size_t i = 0; i < result.scale.size(); ++i) {
-    const double gamma = batch_norm.gamma ? parameters[3][i] : 1;
-    result.scale[i] = gamma / std::sqrt(result.scale[i] + batch_norm.epsilon);
-    result.shift[i] -= parameters[1][i] * result.scale[i];
+  const int64_t channels = parameters[0].size();
+  result.scale.resize(channels);
+  result.shift.resize(channels);
+  for (int64_t i = 0; i < channels; ++i) {
+    const double gamma = batch_norm.gamma ? parameters[3].DoubleAt(i) : 1;
+    result.scale[i] = gamma / std::sqrt(parameters[0].DoubleAt(i) + batch_norm.epsilon);
+    result.shift[i] = parameters[2].DoubleAt(i) - parameters[1].DoubleAt(i) * result.scale[i];
     if (!std::isfinite(result.scale[i]) || !std::isfinite(result.shift[i])) {
       return Refusal{Reason::kNotFinite, batch_norm.node};
     }

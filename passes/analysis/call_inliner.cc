@@ -80,7 +80,7 @@ bool IsWellFormed(const FunctionBody& body, const Graph& owner) {
   const Node* outside = graph.Add("", owner.OpNamed(""), {}, {});
   NodeList nodes;
   for (const FunctionBody::BodyNode& node : body.nodes) {
-    nodes.push_back(graph.Add(node.name, *node.def, {}, node.attrs));
+    nodes.push_back(graph.Add(node.name, *node.def, {}, Attrs(node.attrs)));
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const Source input : body.nodes[i].inputs) {
@@ -185,7 +185,7 @@ class Splice {
   const Node& Copy(const FunctionBody::BodyNode& node) {
     Attrs attrs = node.attrs;
     // Colocation names nodes of the function, and each call has loops of its own.
-    std::erase_if(attrs, [](const Attr& attr) { return attr.name == "_class"; });
+    EraseAttr(attrs, "_class");
     for (Attr& attr : attrs) {
       if (IsEnter(node.def->op) && attr.name == "frame_name")
         attr.value = AttrValue::String(Scoped(attr.value.AsString().value_or("")));

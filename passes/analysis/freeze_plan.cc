@@ -85,14 +85,14 @@ std::vector<int> PortsThatPassOn(Op op, int slot) {
 }
 
 void Put(Attrs& attrs, absl::string_view name, AttrValue value) {
-  std::erase_if(attrs, [name](const Attr& attr) { return attr.name == name; });
+  EraseAttr(attrs, name);
   attrs.push_back({name, std::move(value)});
 }
 
 // The node as it is, without the hints that speak of handles.
 NodeEdit StartEdit(const BodyNode& node) {
   NodeEdit edit{std::string(node.name), node.def->name, node.attrs};
-  std::erase_if(edit.attrs, [](const Attr& attr) {
+  EraseAttrsIf(edit.attrs, [](const Attr& attr) {
     return attr.name == "_output_shapes" || attr.name == "_handle_dtypes" ||
            attr.name == "_handle_shapes";
   });
@@ -188,7 +188,7 @@ class Attempt {
       return std::nullopt;
     }
     edit.op = std::string(NameOf(row->for_value));
-    std::erase_if(edit.attrs, [](const Attr& attr) {
+    EraseAttrsIf(edit.attrs, [](const Attr& attr) {
       return attr.name == "dtype" || attr.name == "batch_dims";
     });
     Put(edit.attrs, row->type_attr, AttrValue::Type(handles.begin()->second->value.dtype()));

@@ -16,12 +16,13 @@ constexpr size_t kLargestCopiedPiece = size_t{256} << 10;
 
 void Rope::Append(const SharedBytes& bytes) {
   if (bytes.size() < kSmallestPiece) return AppendCopy(bytes.view());
-  pieces_.push_back({.end = size() + bytes.size(), .shared = bytes});
+  pieces_.push_back({.begin = size(), .end = size() + bytes.size(), .shared = bytes});
 }
 
 void Rope::Append(std::shared_ptr<const LazyBytes> bytes) {
   const size_t length = bytes->size();
-  if (length > 0) pieces_.push_back({.end = size() + length, .lazy = std::move(bytes)});
+  if (length > 0)
+    pieces_.push_back({.begin = size(), .end = size() + length, .lazy = std::move(bytes)});
 }
 
 void Rope::Append(const Rope& other) {
@@ -31,19 +32,18 @@ void Rope::Append(const Rope& other) {
     } else if (piece.copied.empty()) {
       Append(piece.shared);
     } else {
-      AppendCopy(piece.copied);
+      AppendCopy(piece.stored());
     }
   }
 }
 
-void Rope::AppendCopy(absl::string_view bytes) {
-  if (bytes.empty()) return;
-  if (pieces_.empty() || pieces_.back().copied.empty() ||
-      pieces_.back().copied.size() + bytes.size() > kLargestCopiedPiece) {
-    pieces_.push_back({.end = size()});
+void Rope::MakeRoom(size_t size) {
+  const bool follows_copy = !pieces_.empty() && !pieces_.back().copied.empty();
+  const size_t needed = (follows_copy ? pieces_.back().size() : 0) + size;
+  if (!follows_copy || needed > kLargestCopiedPiece) {
+    pieces_.push_back({.begin = this->size(), .end = this->size()});
   }
-  pieces_.back().copied.append(bytes.data(), bytes.size());
-  pieces_.back().end += bytes.size();
+  pieces_.back().copied.resize(std::max(size, std::min(2 * needed, kLargestCopiedPiece)));
 }
 
 std::vector<Rope::Piece>::const_iterator Rope::PieceAt(size_t offset) const {
@@ -54,7 +54,7 @@ std::vector<Rope::Piece>::const_iterator Rope::PieceAt(size_t offset) const {
 void Rope::CopyTo(size_t offset, size_t size, char* out) const {
   const size_t end = offset + size;
   for (auto piece = PieceAt(offset); offset < end; ++piece) {
-    const size_t within = offset - piece->begin();
+    const size_t within = offset - piece->begin;
     const size_t length = std::min(end, piece->end) - offset;
     if (piece->lazy) {
       piece->lazy->CopyTo(within, length, out);
@@ -69,7 +69,7 @@ void Rope::CopyTo(size_t offset, size_t size, char* out) const {
 absl::string_view Rope::Read(size_t offset, size_t size, char* scratch) const {
   const auto piece = PieceAt(offset);
   if (piece != pieces_.end() && !piece->lazy && offset + size <= piece->end) {
-    return piece->stored().substr(offset - piece->begin(), size);
+    return piece->stored().substr(offset - piece->begin, size);
   }
   CopyTo(offset, size, scratch);
   return {scratch, size};

@@ -31,8 +31,20 @@ class Rope {
   void Append(const SharedBytes& bytes);
   void Append(std::shared_ptr<const LazyBytes> bytes);
   void Append(const Rope& other);
-  // Copies `bytes`; meant for the framing between large pieces.
-  void AppendCopy(absl::string_view bytes);
+  // These two are meant for the framing between large pieces.
+  void AppendCopy(absl::string_view bytes) {
+    if (!bytes.empty()) bytes.copy(Extend(bytes.size()), bytes.size());
+  }
+  // Adds `size` bytes, at least one, for the caller to fill before it appends more.
+  char* Extend(size_t size) {
+    if (pieces_.empty() || pieces_.back().size() + size > pieces_.back().copied.size()) {
+      MakeRoom(size);
+    }
+    Piece& last = pieces_.back();
+    char* start = &last.copied[last.size()];
+    last.end += size;
+    return start;
+  }
 
   size_t size() const { return pieces_.empty() ? 0 : pieces_.back().end; }
 
@@ -46,15 +58,20 @@ class Rope {
  private:
   // Exactly one of `lazy`, `shared` and `copied` holds the bytes.
   struct Piece {
+    size_t begin = 0;
     size_t end = 0;
     std::shared_ptr<const LazyBytes> lazy;
     SharedBytes shared;
+    // May have room to spare after the bytes.
     std::string copied;
 
-    absl::string_view stored() const { return copied.empty() ? shared.view() : copied; }
-    size_t begin() const { return end - (lazy ? lazy->size() : stored().size()); }
+    size_t size() const { return end - begin; }
+    absl::string_view stored() const {
+      return copied.empty() ? shared.view() : absl::string_view(copied.data(), size());
+    }
   };
 
+  void MakeRoom(size_t size);
   std::vector<Piece>::const_iterator PieceAt(size_t offset) const;
 
   std::vector<Piece> pieces_;

@@ -57,6 +57,10 @@ PartialShape DecodeShape(const tf::TensorShapeProto& proto) {
 }  // namespace
 
 struct AttrValue::Rep {
+  Rep() = default;
+  explicit Rep(StoredTensor&& tensor, std::string other_fields = {})
+      : value(std::move(tensor)), wire(std::move(other_fields)) {}
+
   template <typename T>
   const T* As() const {
     return std::get_if<T>(&value);
@@ -165,7 +169,7 @@ AttrValue AttrValue::OfShape(const PartialShape& value) {
 }
 
 AttrValue AttrValue::OfTensor(StoredTensor value) {
-  return AttrValue(std::make_shared<const Rep>(Rep{std::move(value)}));
+  return AttrValue(std::make_shared<const Rep>(std::move(value)));
 }
 
 AttrValue AttrValue::Ints(absl::Span<const int64_t> values) {
@@ -195,8 +199,9 @@ absl::StatusOr<AttrValue> AttrValue::FromWire(const SharedBytes& wire) {
   WireReader reader(wire.view());
   if (reader.Next() && reader.IsBytes(tf::AttrValue::kTensorFieldNumber) &&
       reader.field().size() == wire.size()) {
-    GF_ASSIGN_OR_RETURN(StoredTensor tensor, StoredTensor::FromWire(wire.Share(reader.bytes())));
-    return OfTensor(std::move(tensor));
+    absl::StatusOr<StoredTensor> tensor = StoredTensor::FromWire(wire.Share(reader.bytes()));
+    if (!tensor.ok()) return tensor.status();
+    return AttrValue(std::make_shared<const Rep>(*std::move(tensor)));
   }
   tf::AttrValue proto;
   if (!proto.ParseFromArray(wire.data(), static_cast<int>(wire.size()))) {
@@ -206,7 +211,7 @@ absl::StatusOr<AttrValue> AttrValue::FromWire(const SharedBytes& wire) {
   GF_ASSIGN_OR_RETURN(StoredTensor tensor,
                       StoredTensor::FromWire(SharedBytes(proto.tensor().SerializeAsString())));
   proto.clear_tensor();
-  return AttrValue(std::make_shared<const Rep>(Rep{std::move(tensor), proto.SerializeAsString()}));
+  return AttrValue(std::make_shared<const Rep>(std::move(tensor), proto.SerializeAsString()));
 }
 
 std::optional<int64_t> AttrValue::AsInt() const { return rep_->Copy<int64_t>(); }
@@ -244,19 +249,10 @@ size_t AttrValue::WireSize() const {
 
 void AttrValue::AppendWire(Rope& out) const {
   if (const StoredTensor* tensor = AsTensor()) {
-    std::string header;
-    AppendFieldHeader(tf::AttrValue::kTensorFieldNumber, tensor->WireSize(), header);
-    out.AppendCopy(header);
+    AppendFieldHeader(tf::AttrValue::kTensorFieldNumber, tensor->WireSize(), out);
     tensor->AppendWire(out);
   }
   out.AppendCopy(rep_->wire);
-}
-
-const AttrValue* FindAttr(absl::Span<const Attr> attrs, absl::string_view name) {
-  for (const Attr& attr : attrs) {
-    if (attr.name == name) return &attr.value;
-  }
-  return nullptr;
 }
 
 }  // namespace graphfold

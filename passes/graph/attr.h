@@ -1,11 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -76,9 +77,24 @@ struct Attr {
   AttrValue value;
 };
 
-using Attrs = std::vector<Attr>;
+// Most nodes are Consts, which have two.
+using Attrs = absl::InlinedVector<Attr, 2>;
 
 // Null if there is none of that name.
-const AttrValue* FindAttr(absl::Span<const Attr> attrs, absl::string_view name);
+inline const AttrValue* FindAttr(absl::Span<const Attr> attrs, absl::string_view name) {
+  for (const Attr& attr : attrs) {
+    if (attr.name == name) return &attr.value;
+  }
+  return nullptr;
+}
+
+template <typename Predicate>
+void EraseAttrsIf(Attrs& attrs, Predicate is_unwanted) {
+  attrs.erase(std::remove_if(attrs.begin(), attrs.end(), is_unwanted), attrs.end());
+}
+
+inline void EraseAttr(Attrs& attrs, absl::string_view name) {
+  EraseAttrsIf(attrs, [name](const Attr& attr) { return attr.name == name; });
+}
 
 }  // namespace graphfold

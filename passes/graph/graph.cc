@@ -6,7 +6,9 @@
 namespace graphfold {
 namespace {
 
-constexpr size_t kNodesPerBlock = 256;
+// A graph's blocks grow with it, until they fill huge pages.
+constexpr size_t kSmallestBlock = 256;
+constexpr size_t kLargestBlock = 2 * kHugePage / sizeof(Node);
 
 // The `index`-th node that `node` reads or waits for; null for a loop's back edge.
 const Node* Predecessor(const Node& node, size_t index) {
@@ -59,7 +61,7 @@ const Graph::Order& Graph::Sorted() const {
 
 const Node* Graph::Find(absl::string_view name) const {
   const auto entry = by_name_.find(name);
-  return entry == by_name_.end() ? nullptr : entry->second;
+  return entry == by_name_.end() || entry->second->erased() ? nullptr : entry->second;
 }
 
 const OpDef& Graph::OpNamed(absl::string_view name) const {
@@ -70,10 +72,12 @@ const OpDef& Graph::OpNamed(absl::string_view name) const {
 }
 
 const Node* Graph::Add(absl::string_view name, const OpDef& def, absl::string_view device,
-                       Attrs attrs, absl::string_view other_fields) {
+                       Attrs&& attrs, absl::string_view other_fields) {
   const auto [entry, is_new] = by_name_.try_emplace(name, nullptr);
-  if (!is_new) return nullptr;
-  if (id_limit_ % kNodesPerBlock == 0) blocks_.emplace_back().reserve(kNodesPerBlock);
+  if (!is_new && !entry->second->erased()) return nullptr;
+  if (blocks_.empty() || blocks_.back().size() == blocks_.back().capacity()) {
+    blocks_.emplace_back().reserve(std::clamp(id_limit_, kSmallestBlock, kLargestBlock));
+  }
   Node& node = blocks_.back().emplace_back();
   node.id_ = static_cast<int>(id_limit_++);
   node.name_ = name;
@@ -81,11 +85,12 @@ const Node* Graph::Add(absl::string_view name, const OpDef& def, absl::string_vi
   node.other_fields_ = other_fields;
   Define(node, def, std::move(attrs));
   file_order_.push_back(&node);
+  ++size_;
   sorted_.reset();
   return entry->second = &node;
 }
 
-void Graph::Define(Node& node, const OpDef& def, Attrs attrs) {
+void Graph::Define(Node& node, const OpDef& def, Attrs&& attrs) {
   node.def_ = &def;
   node.op_ = def.op;
   node.attrs_ = std::move(attrs);

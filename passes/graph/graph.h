@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "passes/base/pages.h"
 #include "passes/base/shared_bytes.h"
 #include "passes/graph/library.h"
 #include "passes/graph/node.h"
@@ -36,13 +37,14 @@ class Graph {
 
   // Null if there is none.
   const Node* Find(absl::string_view name) const;
-  size_t size() const { return by_name_.size(); }
+  size_t size() const { return size_; }
   // Above every id.
   size_t id_limit() const { return id_limit_; }
   // What the Const nodes store.
   size_t weight_bytes() const { return weight_bytes_; }
-  // Whether a node has this op, without a scan.
-  bool Has(Op op) const { return op_counts_[static_cast<size_t>(op)] > 0; }
+  // The nodes that have this op, without a scan.
+  size_t Count(Op op) const { return op_counts_[static_cast<size_t>(op)]; }
+  bool Has(Op op) const { return Count(op) > 0; }
 
   // The op of that name. The result lives as long as the graph.
   const OpDef& OpNamed(absl::string_view name) const;
@@ -53,7 +55,7 @@ class Graph {
   }
 
   // For readers. The strings must be kept by the graph. Null if the name is taken.
-  const Node* Add(absl::string_view name, const OpDef& def, absl::string_view device, Attrs attrs,
+  const Node* Add(absl::string_view name, const OpDef& def, absl::string_view device, Attrs&& attrs,
                   absl::string_view other_fields = {});
   void Connect(const Node& reader, Value input);
   // Does nothing if the edge exists.
@@ -82,7 +84,7 @@ class Graph {
   // Nodes are only ever const to keep passes from editing them.
   static Node& Edit(const Node& node) { return const_cast<Node&>(node); }
   const Order& Sorted() const;
-  void Define(Node& node, const OpDef& def, Attrs attrs);
+  void Define(Node& node, const OpDef& def, Attrs&& attrs);
   void Undefine(Node& node);
   void SetInput(Node& reader, int slot, Value input);
   void ReleaseInput(const Node& reader, int slot);
@@ -90,13 +92,14 @@ class Graph {
   static int ControlSlot(const Node& waiter, const Node& source);
   void DisconnectControl(Node& waiter, int slot);
 
-  std::vector<std::vector<Node>> blocks_;
+  std::vector<std::vector<Node, PageAllocator<Node>>> blocks_;
   size_t id_limit_ = 0;
-  // May hold erased nodes.
+  size_t size_ = 0;
+  // These two may hold erased nodes.
   NodeList file_order_;
   absl::flat_hash_map<absl::string_view, const Node*> by_name_;
   size_t weight_bytes_ = 0;
-  std::vector<int> op_counts_ = std::vector<int>(static_cast<size_t>(Op::kNotInTable) + 1);
+  std::vector<size_t> op_counts_ = std::vector<size_t>(static_cast<size_t>(Op::kNotInTable) + 1);
   Library library_;
   std::vector<SharedBytes> kept_bytes_;
   std::deque<std::string> kept_text_;

@@ -115,7 +115,7 @@ class Node {
   uint64_t requested_ports_ = 0;
   const OpDef* def_ = nullptr;
   const StoredTensor* value_ = nullptr;
-  absl::InlinedVector<Input, 1> inputs_;
+  absl::InlinedVector<Input, 2> inputs_;
   absl::InlinedVector<Link, 1> uses_;
   std::vector<Link> controls_;
   std::vector<Link> control_users_;

@@ -64,14 +64,14 @@ absl::string_view Rewriter::KeptAttrName(absl::string_view name) {
   return kept != attr_names_.end() ? *kept : *attr_names_.insert(graph_.Keep(name)).first;
 }
 
-Attrs Rewriter::Kept(Attrs attrs) {
+void Rewriter::KeepNames(Attrs& attrs) {
   for (Attr& attr : attrs) attr.name = KeptAttrName(attr.name);
-  return attrs;
 }
 
 const Node& Rewriter::Add(absl::string_view name, const OpDef& def, Attrs attrs,
                           absl::string_view device) {
-  const Node& node = *graph_.Add(FreeName(name), def, graph_.Keep(device), Kept(std::move(attrs)));
+  KeepNames(attrs);
+  const Node& node = *graph_.Add(FreeName(name), def, graph_.Keep(device), std::move(attrs));
   journal_.Added(node);
   added_nodes_ = true;
   return node;
@@ -84,7 +84,7 @@ const Node& Rewriter::Add(absl::string_view name, Operation operation, absl::str
   return node;
 }
 
-void Rewriter::Define(const Node& node, const OpDef& def, Attrs attrs) {
+void Rewriter::Define(const Node& node, const OpDef& def, Attrs&& attrs) {
   graph_.Undefine(Graph::Edit(node));
   graph_.Define(Graph::Edit(node), def, std::move(attrs));
   graph_.sorted_.reset();  // Which edges are back edges depends on ops.
@@ -99,7 +99,8 @@ void Rewriter::Redefine(const Node& node, Operation operation) {
   if (colocation != nullptr && FindAttr(operation.attrs, kColocation) == nullptr) {
     operation.attrs.push_back({kColocation, *colocation});
   }
-  Define(node, graph_.OpNamed(NameOf(operation.op)), Kept(std::move(operation.attrs)));
+  KeepNames(operation.attrs);
+  Define(node, graph_.OpNamed(NameOf(operation.op)), std::move(operation.attrs));
   ClearInputs(node);
   for (const Value input : operation.inputs) graph_.Connect(node, input);
 }
@@ -162,7 +163,7 @@ void Rewriter::SetAttr(const Node& node, absl::string_view name, AttrValue value
 void Rewriter::RemoveAttr(const Node& node, absl::string_view name) {
   if (FindAttr(node.attrs(), name) == nullptr) return;
   Attrs attrs = Edit(node, KeptAttrName(name)).attrs_;
-  std::erase_if(attrs, [name](const Attr& attr) { return attr.name == name; });
+  EraseAttr(attrs, name);
   Define(node, node.def(), std::move(attrs));
 }
 
@@ -171,14 +172,14 @@ void Rewriter::SetDevice(const Node& node, absl::string_view device) {
 }
 
 void Rewriter::SetOp(const Node& node, absl::string_view op_name) {
-  if (node.op_name() != op_name) Define(node, graph_.OpNamed(op_name), Edit(node).attrs_);
+  if (node.op_name() != op_name) Define(node, graph_.OpNamed(op_name), Attrs(Edit(node).attrs_));
 }
 
 void Rewriter::SetName(const Node& node, absl::string_view kept_name) {
   renamed_.emplace_back(node.name(), &node);
   graph_.by_name_.erase(node.name());
   Edit(node).name_ = kept_name;
-  graph_.by_name_.emplace(kept_name, &node);
+  graph_.by_name_.insert_or_assign(kept_name, &node);
   retired_names_ = true;
 }
 
@@ -226,7 +227,7 @@ void Rewriter::Erase(absl::Span<const Node* const> nodes) {
     graph_.Undefine(erased);
     erased.attrs_.clear();
     erased.erased_ = true;
-    graph_.by_name_.erase(node->name());
+    --graph_.size_;
     graph_.sorted_.reset();
     retired_names_ = true;
   }

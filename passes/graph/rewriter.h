@@ -96,8 +96,8 @@ class Rewriter {
   absl::string_view FreeName(absl::string_view name);
   absl::string_view KeptAttrName(absl::string_view name);
   void SetName(const Node& node, absl::string_view kept_name);
-  Attrs Kept(Attrs attrs);
-  void Define(const Node& node, const OpDef& def, Attrs attrs);
+  void KeepNames(Attrs& attrs);
+  void Define(const Node& node, const OpDef& def, Attrs&& attrs);
   void ClearInputs(const Node& node);
   void HandOver(const Node& node, const Node& heir);
   void RepairColocation();

@@ -244,19 +244,15 @@ std::shared_ptr<const LazyBytes> StoredTensor::ScaledContent() const {
   return std::make_shared<const ScaledBytes>(*content_, FormatOf(dtype_), *scaling_);
 }
 
-std::string StoredTensor::WireHeader() const {
-  std::string header;
-  header.reserve(WireSize() - content_->size());
-  AppendVarint(TensorProto::kDtypeFieldNumber << 3, header);
-  AppendVarint(static_cast<uint32_t>(dtype_), header);
-  AppendFieldHeader(TensorProto::kTensorShapeFieldNumber, ShapeWireSize(shape_), header);
+void StoredTensor::WriteHeader(char* out) const {
+  WireWriter header(out);
+  header.Varint(TensorProto::kDtypeFieldNumber, static_cast<uint32_t>(dtype_));
+  header.Header(TensorProto::kTensorShapeFieldNumber, ShapeWireSize(shape_));
   for (const int64_t size : shape_) {
-    AppendFieldHeader(TensorShapeProto::kDimFieldNumber, VarintFieldSize(size), header);
-    AppendVarint(TensorShapeProto::Dim::kSizeFieldNumber << 3, header);
-    AppendVarint(size, header);
+    header.Header(TensorShapeProto::kDimFieldNumber, VarintFieldSize(size));
+    header.Varint(TensorShapeProto::Dim::kSizeFieldNumber, size);
   }
-  AppendFieldHeader(TensorProto::kTensorContentFieldNumber, content_->size(), header);
-  return header;
+  header.Header(TensorProto::kTensorContentFieldNumber, content_->size());
 }
 
 size_t StoredTensor::WireSize() const {
@@ -267,12 +263,11 @@ size_t StoredTensor::WireSize() const {
 
 void StoredTensor::AppendWire(Rope& out) const {
   if (!wire_.empty() || !content_) return out.Append(wire_);
-  out.AppendCopy(WireHeader());
-  if (!scaling_) return out.Append(*content_);
+  WriteHeader(out.Extend(WireSize() - content_->size()));
+  if (!scaling_ || content_->empty()) return out.Append(*content_);
   if (content_->size() >= kSmallestLazyContent) return out.Append(ScaledContent());
-  std::array<char, kSmallestLazyContent> scaled;
-  ScaledBytes(*content_, FormatOf(dtype_), *scaling_).CopyTo(0, content_->size(), scaled.data());
-  out.AppendCopy({scaled.data(), content_->size()});
+  const size_t size = content_->size();
+  ScaledBytes(*content_, FormatOf(dtype_), *scaling_).CopyTo(0, size, out.Extend(size));
 }
 
 }  // namespace graphfold

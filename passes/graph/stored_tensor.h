@@ -68,7 +68,8 @@ class StoredTensor {
 
  private:
   StoredTensor() = default;
-  std::string WireHeader() const;
+  // The serialized TensorProto, up to the bytes of its content.
+  void WriteHeader(char* out) const;
   std::shared_ptr<const LazyBytes> ScaledContent() const;
 
   DType dtype_ = DType::kInvalid;

@@ -43,8 +43,10 @@ std::optional<int64_t> ElementCount(absl::Span<const int64_t> shape) {
   int64_t product = 1;  // Of the sizes other than 0, so that no partial product overflows.
   bool empty = false;
   for (const int64_t size : shape) {
-    if (size < 0 || size > kMostElements / product) return std::nullopt;
-    product *= std::max<int64_t>(size, 1);
+    if (size < 0 || __builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product) ||
+        product > kMostElements) {
+      return std::nullopt;
+    }
     empty |= size == 0;
   }
   return empty ? 0 : product;

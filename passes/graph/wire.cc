@@ -8,37 +8,39 @@
 namespace graphfold {
 
 using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
 
 bool WireReader::ReadField() {
-  tag_ = stream_.ReadTagNoLastTag();
+  CodedInputStream stream(reinterpret_cast<const uint8_t*>(rest_.data()),
+                          static_cast<int>(rest_.size()));
+  tag_ = stream.ReadTagNoLastTag();
   // CodedInputStream would take a tag of more than five bytes; the parser does not.
-  ok_ = WireFormatLite::GetTagFieldNumber(tag_) != 0 && stream_.CurrentPosition() - start_ <= 5 &&
-        ReadValue();
+  ok_ = WireFormatLite::GetTagFieldNumber(tag_) != 0 && stream.CurrentPosition() <= 5 &&
+        ReadValue(stream);
+  TakeField(ok_ ? stream.CurrentPosition() : rest_.size());
   return ok_;
 }
 
-bool WireReader::ReadValue() {
+bool WireReader::ReadValue(CodedInputStream& stream) {
   switch (WireFormatLite::GetTagWireType(tag_)) {
     case WireFormatLite::WIRETYPE_VARINT:
-      return stream_.ReadVarint64(&varint_);
+      return stream.ReadVarint64(&varint_);
     case WireFormatLite::WIRETYPE_LENGTH_DELIMITED: {
-      const int length_start = stream_.CurrentPosition();
+      const int length_start = stream.CurrentPosition();
       int size = 0;
-      if (!stream_.ReadVarintSizeAsInt(&size) || stream_.CurrentPosition() - length_start > 5) {
+      if (!stream.ReadVarintSizeAsInt(&size) || stream.CurrentPosition() - length_start > 5) {
         return false;
       }
-      bytes_ = message_.substr(stream_.CurrentPosition(), size);
-      return stream_.Skip(size);
+      bytes_ = rest_.substr(stream.CurrentPosition(), size);
+      return stream.Skip(size);
     }
     default:
-      return WireFormatLite::SkipField(&stream_, tag_);
+      return WireFormatLite::SkipField(&stream, tag_);
   }
 }
 
 void AppendField(uint32_t number, const Rope& message, Rope& out) {
-  std::string header;
-  AppendFieldHeader(number, message.size(), header);
-  out.AppendCopy(header);
+  AppendFieldHeader(number, message.size(), out);
   out.Append(message);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -22,17 +23,10 @@ namespace graphfold {
 class WireReader {
  public:
   // `message` must be below 2 GiB.
-  explicit WireReader(absl::string_view message)
-      : message_(message),
-        stream_(reinterpret_cast<const uint8_t*>(message.data()),
-                static_cast<int>(message.size())) {}
+  explicit WireReader(absl::string_view message) : rest_(message) {}
 
   // Moves to the next field. False at the end, and at damage.
-  bool Next() {
-    start_ = stream_.CurrentPosition();
-    return ok_ && static_cast<size_t>(start_) < message_.size() &&
-           (ReadShortField() || ReadField());
-  }
+  bool Next() { return !rest_.empty() && (ReadShortField() || ReadField()); }
   // Whether Next() has met no damage.
   bool ok() const { return ok_; }
 
@@ -43,37 +37,60 @@ class WireReader {
   absl::string_view bytes() const { return bytes_; }
   uint64_t varint() const { return varint_; }
   // The whole field, with its tag.
-  absl::string_view field() const {
-    return message_.substr(start_, stream_.CurrentPosition() - start_);
-  }
+  absl::string_view field() const { return field_; }
 
  private:
   // Nearly every field has one byte of tag, and one of value or length. False, with
   // nothing read, for any other.
   bool ReadShortField() {
-    if (message_.size() - start_ < 2) return false;
-    const auto tag = static_cast<uint8_t>(message_[start_]);
-    const auto value = static_cast<uint8_t>(message_[start_ + 1]);
-    const int length = (tag & 7) == 2 ? value : 0;
-    if ((tag | value) >= 0x80 || tag < 8 || (tag & 5) != 0 ||
-        static_cast<size_t>(length) > message_.size() - start_ - 2) {
+    if (rest_.size() < 2) return false;
+    const auto tag = static_cast<uint8_t>(rest_[0]);
+    const auto value = static_cast<uint8_t>(rest_[1]);
+    const size_t length = (tag & 7) == 2 ? value : 0;
+    if ((tag | value) >= 0x80 || tag < 8 || (tag & 5) != 0 || length > rest_.size() - 2) {
       return false;
     }
     tag_ = tag;
     varint_ = value;
-    bytes_ = {message_.data() + start_ + 2, static_cast<size_t>(length)};
-    return stream_.Skip(2 + length);
+    bytes_ = {rest_.data() + 2, length};
+    TakeField(2 + length);
+    return true;
   }
   bool ReadField();
-  bool ReadValue();
+  bool ReadValue(google::protobuf::io::CodedInputStream& stream);
+  void TakeField(size_t size) {
+    field_ = {rest_.data(), size};
+    rest_.remove_prefix(size);
+  }
 
-  absl::string_view message_;
-  google::protobuf::io::CodedInputStream stream_;
-  bool ok_ = true;
-  int start_ = 0;
-  uint32_t tag_ = 0;
+  absl::string_view rest_;
+  absl::string_view field_;
   absl::string_view bytes_;
   uint64_t varint_ = 0;
+  uint32_t tag_ = 0;
+  bool ok_ = true;
+};
+
+// Writes fields below number 16 into memory of the size that they are known to take.
+class WireWriter {
+ public:
+  explicit WireWriter(char* out) : out_(reinterpret_cast<uint8_t*>(out)) {}
+
+  void Varint(uint32_t number, uint64_t value) { TagAndVarint(number << 3, value); }
+  // The tag and length that go before `size` bytes.
+  void Header(uint32_t number, size_t size) { TagAndVarint(number << 3 | 2, size); }
+  void Bytes(uint32_t number, absl::string_view bytes) {
+    Header(number, bytes.size());
+    out_ = std::copy_n(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), out_);
+  }
+
+ private:
+  void TagAndVarint(uint8_t tag, uint64_t value) {
+    *out_ = tag;
+    out_ = google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, out_ + 1);
+  }
+
+  uint8_t* out_;
 };
 
 // Protobuf reads no larger message.
@@ -85,20 +102,9 @@ inline size_t VarintFieldSize(uint64_t value) {
 }
 inline size_t FieldSize(size_t size) { return VarintFieldSize(size) + size; }
 
-inline void AppendVarint(uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
-}
-
-// The tag and length that go before `size` bytes.
-inline void AppendFieldHeader(uint32_t number, size_t size, std::string& out) {
-  AppendVarint(number << 3 | 2, out);
-  AppendVarint(size, out);
-}
-
-inline void AppendField(uint32_t number, absl::string_view bytes, std::string& out) {
-  AppendFieldHeader(number, bytes.size(), out);
-  out.append(bytes.data(), bytes.size());
+// Appends the tag and length that go before `size` bytes.
+inline void AppendFieldHeader(uint32_t number, size_t size, Rope& out) {
+  WireWriter(out.Extend(VarintFieldSize(size))).Header(number, size);
 }
 
 // Appends the field `number`, holding `message`.

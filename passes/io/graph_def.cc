@@ -151,8 +151,7 @@ absl::StatusOr<Graph> ReadGraphDef(const SharedBytes& bytes, const Resources& re
 
 absl::StatusOr<Rope> WriteGraphDef(const Graph& graph) {
   Rope out;
-  NodeDefWriter writer(out);
-  for (const Node* node : graph.Nodes()) writer.Write(*node);
+  for (const Node* node : graph.Nodes()) AppendNodeDef(*node, out);
   if (const Rope library = WriteLibrary(graph.library()); library.size() > 0) {
     AppendField(GraphDef::kLibraryFieldNumber, library, out);
   }

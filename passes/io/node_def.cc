@@ -32,8 +32,26 @@ void DropOverridden(Attrs& attrs) {
   if (attrs.size() <= kFewAttrs && std::ranges::all_of(attrs, is_first)) return;
   absl::flat_hash_set<absl::string_view> seen;
   std::ranges::reverse(attrs);
-  std::erase_if(attrs, [&](const Attr& attr) { return !seen.insert(attr.name).second; });
+  EraseAttrsIf(attrs, [&](const Attr& attr) { return !seen.insert(attr.name).second; });
   std::ranges::reverse(attrs);
+}
+
+// Calls `field(number, text)` for each field that goes before the attributes.
+template <typename Field>
+void ForEachTextField(const Node& node, Field field) {
+  const auto input = [&](const Node& source, int port) {
+    if (port == 0) return field(NodeDef::kInputFieldNumber, source.name());
+    field(NodeDef::kInputFieldNumber, Spell(TensorName{source.name(), port}));
+  };
+  field(NodeDef::kNameFieldNumber, node.name());
+  field(NodeDef::kOpFieldNumber, node.op_name());
+  for (const Input& data : node.inputs()) input(*data.node, data.port);
+  for (const Link& control : node.controls()) input(*control.node, Journal::kControlPort);
+  if (!node.device().empty()) field(NodeDef::kDeviceFieldNumber, node.device());
+}
+
+size_t EntrySize(const Attr& attr, size_t value_size) {
+  return FieldSize(attr.name.size()) + FieldSize(value_size);
 }
 
 }  // namespace
@@ -107,39 +125,30 @@ absl::Status NodeDefReader::Read(absl::string_view node_def, StoredNode& node) {
   return status.ok() ? status : WithContext(status, "node " + Quoted(node.name));
 }
 
-void NodeDefWriter::AppendInput(const Node& source, int port) {
-  if (port == 0) return AppendField(NodeDef::kInputFieldNumber, source.name(), head_);
-  AppendField(NodeDef::kInputFieldNumber, Spell(TensorName{source.name(), port}), head_);
-}
-
-void NodeDefWriter::Write(const Node& node) {
-  head_.clear();
-  AppendField(NodeDef::kNameFieldNumber, node.name(), head_);
-  AppendField(NodeDef::kOpFieldNumber, node.op_name(), head_);
-  for (const Input& input : node.inputs()) AppendInput(*input.node, input.port);
-  for (const Link& control : node.controls()) AppendInput(*control.node, Journal::kControlPort);
-  if (!node.device().empty()) AppendField(NodeDef::kDeviceFieldNumber, node.device(), head_);
-
-  size_t size = head_.size() + node.other_fields().size();
-  value_sizes_.clear();
+void AppendNodeDef(const Node& node, Rope& out) {
+  size_t head_size = 0;
+  ForEachTextField(node,
+                   [&](uint32_t, absl::string_view text) { head_size += FieldSize(text.size()); });
+  size_t size = head_size + node.other_fields().size();
+  absl::InlinedVector<size_t, kFewAttrs> value_sizes;
   for (const Attr& attr : node.attrs()) {
-    value_sizes_.push_back(attr.value.WireSize());
-    size += FieldSize(FieldSize(attr.name.size()) + FieldSize(value_sizes_.back()));
+    size += FieldSize(EntrySize(attr, value_sizes.emplace_back(attr.value.WireSize())));
   }
-  framing_.clear();
-  AppendFieldHeader(tf::GraphDef::kNodeFieldNumber, size, framing_);
-  out_.AppendCopy(framing_.append(head_));
-  auto value_size = value_sizes_.begin();
-  for (const Attr& attr : node.attrs()) {
-    framing_.clear();
-    AppendFieldHeader(NodeDef::kAttrFieldNumber,
-                      FieldSize(attr.name.size()) + FieldSize(*value_size), framing_);
-    AppendField(kKeyField, attr.name, framing_);
-    AppendFieldHeader(kValueField, *value_size++, framing_);
-    out_.AppendCopy(framing_);
-    attr.value.AppendWire(out_);
+
+  WireWriter head(out.Extend(VarintFieldSize(size) + head_size));
+  head.Header(tf::GraphDef::kNodeFieldNumber, size);
+  ForEachTextField(node,
+                   [&](uint32_t number, absl::string_view text) { head.Bytes(number, text); });
+  for (size_t i = 0; i < value_sizes.size(); ++i) {
+    const Attr& attr = node.attrs()[i];
+    const size_t entry_size = EntrySize(attr, value_sizes[i]);
+    WireWriter entry(out.Extend(FieldSize(entry_size) - value_sizes[i]));
+    entry.Header(NodeDef::kAttrFieldNumber, entry_size);
+    entry.Bytes(kKeyField, attr.name);
+    entry.Header(kValueField, value_sizes[i]);
+    attr.value.AppendWire(out);
   }
-  out_.AppendCopy(node.other_fields());
+  out.AppendCopy(node.other_fields());
 }
 
 }  // namespace graphfold

@@ -37,21 +37,7 @@ class NodeDefReader {
   absl::flat_hash_map<absl::string_view, Attr> decoded_;
 };
 
-// Appends nodes to a GraphDef.
-class NodeDefWriter {
- public:
-  explicit NodeDefWriter(Rope& out) : out_(out) {}
-
-  void Write(const Node& node);
-
- private:
-  void AppendInput(const Node& source, int port);
-
-  Rope& out_;
-  // Reused from node to node.
-  std::string head_;
-  std::string framing_;
-  std::vector<size_t> value_sizes_;
-};
+// Appends `node` to a GraphDef.
+void AppendNodeDef(const Node& node, Rope& out);
 
 }  // namespace graphfold

@@ -225,8 +225,11 @@ HWY_EXPORT(LargestFiniteOf);
 HWY_EXPORT(TargetName);
 
 ChannelScaler::ChannelScaler(FloatFormat format, absl::Span<const double> factors, size_t inner)
-    : format_(format), factors_(factors.begin(), factors.end()), run_(inner) {
-  if (inner >= kShortestRun) return;
+    : format_(format), run_(inner) {
+  if (inner >= kShortestRun) {
+    factors_.assign(factors.begin(), factors.end());
+    return;
+  }
   const size_t period = factors.size() * inner;
   // Eight repeats keep the whole list a multiple of any vector's length.
   const size_t repeats =
@@ -235,7 +238,9 @@ ChannelScaler::ChannelScaler(FloatFormat format, absl::Span<const double> factor
   for (size_t channel = 0; channel < factors.size(); ++channel) {
     std::fill_n(&factors_[channel * inner], inner, factors[channel]);
   }
-  for (size_t i = period; i < factors_.size(); ++i) factors_[i] = factors_[i - period];
+  for (size_t filled = period; filled < factors_.size(); filled *= 2) {
+    std::copy_n(factors_.data(), std::min(filled, factors_.size() - filled), &factors_[filled]);
+  }
   run_ = 1;
 }
 

@@ -130,7 +130,7 @@ void Flatten(const Atrous& atrous, const Plan& plan, const Tensor& filter, Rewri
     x = rewriter.Add(absl::StrCat(conv.name(), "/pad"), std::move(pad), conv.device()).output();
   }
   Attrs attrs(conv.attrs().begin(), conv.attrs().end());
-  std::erase_if(attrs, [](const Attr& attr) {
+  EraseAttrsIf(attrs, [](const Attr& attr) {
     return attr.name == "_output_shapes" || attr.name == "padding";
   });
   attrs.push_back({"padding", AttrValue::String(same ? "SAME" : "VALID")});

@@ -13,7 +13,7 @@ absl::Status RemoveAttribute(PassContext& context) {
   for (const Node* node : context.graph().Nodes()) {
     if ((op != "*" && node->op_name() != op) || FindAttr(node->attrs(), name) == nullptr) continue;
     Attrs attrs(node->attrs().begin(), node->attrs().end());
-    std::erase_if(attrs, [&](const Attr& attr) { return attr.name == name; });
+    EraseAttr(attrs, name);
     if (const absl::Status valid = VerifyAs(*node, node->def(), attrs); !valid.ok()) {
       return WithContext(valid,
                          absl::StrCat("node ", Quoted(node->name()), " needs ", Quoted(name)));

@@ -30,8 +30,10 @@ absl::StatusOr<Graph> Read(const std::string& bytes, const Resources& resources 
 std::string Written(const Graph& graph) { return WriteGraphDef(graph).value().Flatten(); }
 
 std::string Field(uint32_t number, const std::string& bytes) {
+  google::protobuf::UnknownFieldSet fields;
+  fields.AddLengthDelimited(static_cast<int>(number), bytes);
   std::string field;
-  AppendField(number, bytes, field);
+  fields.SerializeToString(&field);
   return field;
 }
 

@@ -14,6 +14,11 @@ void AppendBytesOf(T value, std::string& out) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
+void AppendVarint(uint64_t value, std::string& out) {
+  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
+  out.push_back(static_cast<char>(value));
+}
+
 // Appends a block of the index to `file`, and returns its handle.
 std::string AppendBlock(const std::map<std::string, std::string>& entries, std::string& file) {
   std::string block;
