@@ -1,6 +1,7 @@
 #include "passes/analysis/guards.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace graphfold {
 
@@ -29,8 +30,11 @@ int GuardsOf(const OpDef& def) {
 }
 
 Guards::Guards(const Graph& graph) : guards_(graph.id_limit()) {
+  std::vector<std::optional<int>> by_op(static_cast<size_t>(Op::kNotInTable) + 1);
   for (const Node* node : graph.ProducersFirst()) {
-    int guards = GuardsOf(node->def());
+    std::optional<int>& of_op = by_op[static_cast<size_t>(node->op())];
+    if (!of_op) of_op = GuardsOf(node->def());
+    int guards = *of_op;
     for (const Input& input : node->inputs()) guards |= guards_[input.node->id()];
     for (const Link& control : node->controls()) guards |= guards_[control.node->id()];
     guards_[node->id()] = guards;

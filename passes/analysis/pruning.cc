@@ -20,10 +20,19 @@ bool FillsTable(Op op) {
   return std::ranges::count(kFillers, op) > 0;
 }
 
+// Without a loop, each unneeded node leads to one that nothing reads or waits for.
+bool MayHaveUnneededNodes(const Graph& graph) {
+  return graph.Has(Op::kNextIteration) || graph.Has(Op::kRefNextIteration) ||
+         std::ranges::any_of(graph.Nodes(), [](const Node* node) {
+           return node->uses().empty() && node->control_users().empty() && !node->pinned();
+         });
+}
+
 }  // namespace
 
 void DropUnneededNodes(PassContext& context) {
   const Graph& graph = context.graph();
+  if (!MayHaveUnneededNodes(graph)) return;
   const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
   NodeList unneeded = graph.Nodes();
   std::erase_if(unneeded, [&](const Node* node) { return needed[node->id()]; });

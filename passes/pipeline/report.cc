@@ -1,11 +1,8 @@
 #include "passes/pipeline/report.h"
 
-#include <algorithm>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "passes/io/tensor_name.h"
 
 namespace graphfold {
@@ -27,18 +24,20 @@ v1::GraphSize SizeOf(const Graph& graph) {
 }
 
 v1::GraphSummary Summarize(const Graph& graph, size_t model_bytes) {
-  absl::flat_hash_map<const OpDef*, size_t> counts;
-  for (const Node* node : graph.Nodes()) ++counts[&node->def()];
-  std::vector<std::pair<std::string, size_t>> sorted;
-  for (const auto& [def, count] : counts) sorted.emplace_back(def->name, count);
-  std::ranges::sort(sorted);
+  absl::btree_map<absl::string_view, size_t> counts;
+  for (int index = 0; index < static_cast<int>(Op::kNotInTable); ++index) {
+    if (const auto op = static_cast<Op>(index); graph.Has(op)) counts[NameOf(op)] = graph.Count(op);
+  }
+  for (const Node* node : graph.Has(Op::kNotInTable) ? graph.Nodes() : NodeList()) {
+    if (node->op() == Op::kNotInTable) ++counts[node->op_name()];
+  }
 
   v1::GraphSummary summary;
   *summary.mutable_size() = SizeOf(graph);
   summary.set_model_bytes(model_bytes);
-  for (const auto& [op, count] : sorted) {
+  for (const auto& [op, count] : counts) {
     v1::GraphSummary::OpCount& entry = *summary.add_op_counts();
-    entry.set_op(op);
+    entry.set_op(std::string(op));
     entry.set_count(count);
   }
   return summary;
