@@ -1,6 +1,7 @@
 #include "client/cli/backend.h"
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/heap.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/threads.h"
@@ -32,9 +33,10 @@ absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
                                step.pass_name()));
   };
   if (server_.target.empty()) {
-    return graphfold::Optimize(
-        model, options,
-        {.resources = {.parallel_for = RunOnNewThreads}, .on_progress = on_progress});
+    return graphfold::Optimize(model, options,
+                               {.resources = {.parallel_for = RunOnNewThreads},
+                                .on_progress = on_progress,
+                                .discard = LeaveToExit});
   }
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
   const auto transfer = [&](const char* verb) {

@@ -1,6 +1,7 @@
 #include "passes/pipeline/optimize.h"
 
 #include <chrono>
+#include <memory>
 #include <new>
 #include <string>
 #include <utility>
@@ -110,6 +111,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     if (said.insert(note).second) report.add_notes(note);
   }
   report.set_seconds(SecondsSince(start));
+  if (environment.discard) environment.discard(std::make_shared<const Model>(std::move(model)));
   return Optimized{std::move(result), std::move(report)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +20,9 @@ struct Environment {
   std::vector<v1::PipelineInfo> pipelines;
   // Called on the optimizing thread as each pass starts. May be empty.
   std::function<void(const v1::Progress&)> on_progress;
+  // Takes the graph once the result is laid out, for a host that would rather not wait
+  // until it is freed. May be empty.
+  std::function<void(std::shared_ptr<const void>)> discard;
 };
 
 struct Optimized {
