@@ -2,8 +2,8 @@
 //
 // Times graphfold-server on loopback, and prints one JSON object. LARGE_MODEL goes
 // through Optimize and, in turns, through a bare echo: all up, then all down. With
-// the other two it also compares one worker with two, and times SMALL_MODEL alone
-// and beside LARGE_MODEL.
+// the other two it also compares one worker with two and with two servers, and times
+// SMALL_MODEL alone and beside LARGE_MODEL.
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <deque>
@@ -205,25 +206,34 @@ void CompareWithEcho(const Child& echo, const Child& server, const ModelBytes& m
   figures.Add("server_idle_mib", server.Mebibytes("VmRSS:"));
 }
 
-void CompareWorkers(const Child& one, const Child& two, const ModelBytes& model, Figures& figures) {
-  const auto load = [&](const Child& server) {
-    const Client client = OrFail(Client::Create({.target = server.address()}));
-    std::vector<std::jthread> callers;
-    for (int i = 0; i < kCallers; ++i) {
-      callers.emplace_back([&] {
-        for (int j = 0; j < kCallsEach; ++j) CallOptimize(client, model);
-      });
-    }
-  };
-  Timings with_one;
-  Timings with_two;
-  for (int i = 0; i < kThroughputRounds; ++i) {
-    with_one.Time([&] { load(one); });
-    with_two.Time([&] { load(two); });
+// The callers are dealt out among `servers`.
+void CallAtOnce(const std::vector<Client>& servers, const ModelBytes& model) {
+  std::vector<std::jthread> callers;
+  for (size_t i = 0; i < kCallers; ++i) {
+    callers.emplace_back([&, i] {
+      for (int j = 0; j < kCallsEach; ++j) CallOptimize(servers[i % servers.size()], model);
+    });
   }
-  figures.Add("one_worker_calls_per_second", kCallers * kCallsEach / with_one.Median());
-  figures.Add("two_workers_calls_per_second", kCallers * kCallsEach / with_two.Median());
-  figures.Add("two_workers_over_one", with_one.Median() / with_two.Median());
+}
+
+// Two servers share nothing but the machine, so they show what its cores can give.
+void CompareWorkers(const Child& one, const Child& another, const Child& two,
+                    const ModelBytes& model, Figures& figures) {
+  const auto connect = [](const Child& server) {
+    return OrFail(Client::Create({.target = server.address()}));
+  };
+  const std::vector<Client> setups[] = {
+      {connect(one)}, {connect(two)}, {connect(one), connect(another)}};
+  std::array<Timings, std::size(setups)> timings;
+  for (int round = 0; round < kThroughputRounds; ++round) {
+    for (size_t i = 0; i < timings.size(); ++i)
+      timings[i].Time([&] { CallAtOnce(setups[i], model); });
+  }
+  auto& [one_worker, two_workers, two_servers] = timings;
+  figures.Add("one_worker_calls_per_second", kCallers * kCallsEach / one_worker.Median());
+  figures.Add("two_workers_calls_per_second", kCallers * kCallsEach / two_workers.Median());
+  figures.Add("two_workers_over_one", one_worker.Median() / two_workers.Median());
+  figures.Add("two_servers_over_one", one_worker.Median() / two_servers.Median());
 }
 
 void TimeSmallBesideLarge(const Child& server, const ModelBytes& small, const ModelBytes& large,
@@ -255,12 +265,13 @@ int main(int argc, char** argv) {
   }
   const Child echo(ServeEcho);
   const Child one_worker = StartServer(argv[1], "1");
+  const Child another_one = StartServer(argv[1], "1");
   const Child two_workers = StartServer(argv[1], "2");
   const ModelBytes large = OrFail(ReadModelFiles(argv[2]));
   Figures figures;
   CompareWithEcho(echo, two_workers, large, figures);
   if (argc == 5) {
-    CompareWorkers(one_worker, two_workers, OrFail(ReadModelFiles(argv[3])), figures);
+    CompareWorkers(one_worker, another_one, two_workers, OrFail(ReadModelFiles(argv[3])), figures);
     TimeSmallBesideLarge(two_workers, OrFail(ReadModelFiles(argv[4])), large, figures);
   }
   std::cout << figures.Json();
