@@ -2,8 +2,8 @@
 #include <ctime>
 
 #include "server/flags.h"
+#include "server/heaps.h"
 #include "server/log.h"
-#include "server/process_usage.h"
 #include "server/server.h"
 
 namespace graphfold::server {
@@ -23,7 +23,7 @@ int Serve(const ServerOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   // A log reader that goes away must not take the server with it.
   std::signal(SIGPIPE, SIG_IGN);
-  TuneAllocator();
+  Heaps heaps(options.workers);
   SetUpLog(options.log_format, options.log_level);
 
   const auto server = Server::Start(options);
@@ -32,7 +32,10 @@ int Serve(const ServerOptions& options) {
     return 1;
   }
   const timespec second{.tv_sec = 1};
-  while (sigtimedwait(&stop_signals, nullptr, &second) < 0) (*server)->Maintain();
+  while (sigtimedwait(&stop_signals, nullptr, &second) < 0) {
+    (*server)->Maintain();
+    if ((*server)->idle()) heaps.ReturnFreeMemory();
+  }
   (*server)->Drain();
   LogLine(Severity::kInfo, "stopped").Write();
   return 0;

@@ -1,6 +1,5 @@
 #include "server/process_usage.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -27,13 +26,5 @@ ProcessUsage MeasureProcess() {
           .max_open_files = file_limit.rlim_cur,
           .cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
 }
-
-void TuneAllocator() {
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  // Each thread's heap keeps up to this much at its end, where malloc_trim() cannot reach.
-  mallopt(M_TRIM_THRESHOLD, 4 << 20);
-}
-
-void ReturnFreeMemory() { malloc_trim(0); }
 
 }  // namespace graphfold::server

@@ -15,11 +15,4 @@ struct ProcessUsage {
 
 ProcessUsage MeasureProcess();
 
-// Makes malloc reuse the memory of chunks, which it would otherwise map and fault
-// in afresh for each one. Call it before starting threads.
-void TuneAllocator();
-
-// Hands the system the memory that malloc holds but nothing uses.
-void ReturnFreeMemory();
-
 }  // namespace graphfold::server

@@ -19,7 +19,6 @@
 #include "server/handlers.h"
 #include "server/log.h"
 #include "server/pipeline_file.h"
-#include "server/process_usage.h"
 #include "server/transport/chunks.h"
 
 namespace graphfold::server {
@@ -178,8 +177,9 @@ absl::Status Server::ListenForProbes() {
 void Server::Maintain() {
   ReloadTokens();
   facilities_->uploads.DropStaleSpare();
-  if (facilities_->admission.load().requests == 0) ReturnFreeMemory();
 }
+
+bool Server::idle() const { return facilities_->admission.load().requests == 0; }
 
 void Server::ReloadTokens() {
   const ServerOptions& options = facilities_->options;

@@ -28,9 +28,11 @@ class Server {
   // HOST:PORT, with the port that was picked.
   const std::string& address() const { return address_; }
 
-  // Call it about once a second. It reloads the tokens when that is due, and gives
-  // memory back to the system while there is no request.
+  // Call it about once a second. It reloads the tokens when that is due, and gives up
+  // the memory of an upload that no other has come for.
   void Maintain();
+  // Whether no request is admitted.
+  bool idle() const;
 
   // Reports NOT_SERVING, admits nothing more, and gives calls in flight the grace
   // period to finish.

@@ -26,7 +26,7 @@
 #include "client/client.h"
 #include "client/exchange.h"
 #include "passes/io/model_files.h"
-#include "server/process_usage.h"
+#include "server/heaps.h"
 #include "server/transport/chunks.h"
 
 namespace graphfold {
@@ -81,7 +81,7 @@ void ServeEcho() {
       return new Echo;
     }
   } service;
-  server::TuneAllocator();
+  const server::Heaps heaps(/*workers=*/0);
   int port = 0;
   const auto server = grpc::ServerBuilder()
                           .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)

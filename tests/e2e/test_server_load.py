@@ -164,6 +164,21 @@ def test_ten_thousand_requests_leave_nothing_behind(start_server, cli, tmp_path)
     assert server.stop() == 0
 
 
+def test_memory_goes_back_once_large_requests_stop(start_server, cli, tmp_path):
+    server = start_server()
+    cases = [Case(model, cli, tmp_path) for model in (conv_model(48 * MIB), chain_model(5000))]
+    at_start = memory(server, "VmRSS")
+
+    def client(number):
+        connection = connect(server.address)
+        for _ in range(4):
+            good(connection, cases[number % 2])
+
+    in_parallel(4, client)
+    assert memory(server, "VmHWM") > at_start + 64 * MIB
+    eventually(lambda: memory(server, "VmRSS") < at_start + 16 * MIB or is_sanitized(server))
+
+
 def test_no_call_fails_when_one_replica_is_killed_and_one_drained(start_server, cli, tmp_path):
     replicas = [start_server() for _ in range(3)]
     target = "ipv4:" + ",".join(replica.address for replica in replicas)
