@@ -102,12 +102,12 @@ inline size_t VarintFieldSize(uint64_t value) {
 }
 inline size_t FieldSize(size_t size) { return VarintFieldSize(size) + size; }
 
-// Appends the tag and length that go before `size` bytes.
+// Appends the tag and length that go before `size` bytes, for a field below number 16.
 inline void AppendFieldHeader(uint32_t number, size_t size, Rope& out) {
   WireWriter(out.Extend(VarintFieldSize(size))).Header(number, size);
 }
 
-// Appends the field `number`, holding `message`.
+// The same, and then `message`.
 void AppendField(uint32_t number, const Rope& message, Rope& out);
 
 // The message that `pieces`, the occurrences of one field within `buffer`, make

@@ -180,12 +180,12 @@ absl::Status ReportRemarks(const Graph& graph, const Findings& findings, const R
   report.set_batch_norms_folded(findings.batch_norms_folded);
   Constants constants(resources);
   for (const Node* node : graph.Nodes()) {
-    if (findings.retired.contains(node)) continue;
     GF_RETURN_IF_ERROR(resources.cancellation.Check());
     const auto entry = findings.misses.find(node);
     const bool was_missed = entry != findings.misses.end() && entry->second.op == node->op();
     if (!was_missed && !IsBatchNormOp(node->op()) && !ScalesByInverseRoot(*node, constants))
       continue;
+    if (findings.retired.contains(node)) continue;
     const Findings::Miss miss =
         was_missed ? entry->second : Findings::Miss{Untried(*node), "", true};
     const auto [reason, blocker] = RootCause(*node, miss.refusal);

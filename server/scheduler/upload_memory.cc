@@ -4,17 +4,13 @@
 
 #include <utility>
 
+#include "passes/base/pages.h"
+
 namespace graphfold::server {
-namespace {
-
-constexpr size_t kHugePage = size_t{2} << 20;
-
-}  // namespace
 
 std::shared_ptr<char> UploadMemory::Allocate(size_t size) {
   if (size < kHugePage) return {new char[size], std::default_delete<char[]>()};
-  // Whole huge pages, or the system would not align them.
-  size = (size + kHugePage - 1) / kHugePage * kHugePage;
+  size = WholeHugePages(size);
   const Pages spare = ExchangeSpare({});
   void* start = spare.start != nullptr ? mremap(spare.start, spare.size, size, MREMAP_MAYMOVE)
                                        : mmap(nullptr, size, PROT_READ | PROT_WRITE,

@@ -1,6 +1,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -9,6 +10,7 @@
 #include "passes/base/cancellation.h"
 #include "passes/base/errors.h"
 #include "passes/base/memory_budget.h"
+#include "passes/base/pages.h"
 #include "passes/base/rope.h"
 #include "passes/base/text.h"
 
@@ -66,6 +68,14 @@ TEST(MemoryBudget, ThreadsShareOneAccount) {
     }
   }
   EXPECT_EQ(held[0].size() + held[1].size() + held[2].size() + held[3].size(), 1000);
+}
+
+TEST(PageAllocator, KeepsTheItemsOfAVectorThatGrowsIntoHugePages) {
+  std::vector<size_t, PageAllocator<size_t>> items;
+  while (items.size() * sizeof(size_t) <= 3 * kHugePage) items.push_back(items.size());
+  EXPECT_EQ(std::accumulate(items.begin(), items.end(), size_t{0}),
+            items.size() * (items.size() - 1) / 2);
+  EXPECT_THROW(items.reserve(items.max_size()), std::bad_alloc);
 }
 
 TEST(Cancellation, CopiesShareOneFlag) {
@@ -157,6 +167,28 @@ TEST(Rope, ReadsAsTheConcatenationOfItsPieces) {
                 expected.substr(offset, scratch.size()));
   }
   EXPECT_EQ(rope.Read(rope.size(), 0, nullptr), "");
+}
+
+TEST(Rope, ACopyGrowsApartFromItsOriginal) {
+  Rope original;
+  std::memcpy(original.Extend(2), "ab", 2);
+  Rope copy = original;
+  original.AppendCopy("c");
+  copy.AppendCopy("d");
+  copy.Append(original);
+  EXPECT_EQ(original.Flatten(), "abc");
+  EXPECT_EQ(copy.Flatten(), "abdabc");
+}
+
+TEST(Rope, CopiesManySmallPiecesAndOneOfAnySize) {
+  Rope rope;
+  std::string expected;
+  for (int i = 0; i < 200'000; ++i) {
+    const std::string piece = i == 70'000 ? std::string(1 << 20, 'x') : std::to_string(i);
+    rope.AppendCopy(piece);
+    expected += piece;
+  }
+  EXPECT_TRUE(rope.Flatten() == expected);
 }
 
 TEST(Rope, DoesNotCopyLargePieces) {

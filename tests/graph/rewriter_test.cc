@@ -43,6 +43,18 @@ TEST_F(Rewriting, GivesATakenNameASuffixAndNoNameADoubleSlash) {
   EXPECT_EQ(graph.Find("a_2"), nullptr);
 }
 
+TEST_F(Rewriting, FreesTheNameOfAnErasedNode) {
+  Load("a = 1.0; b = Neg(a); c = Abs(a); d = Exp(a)");
+  edit->Erase({&At("b"), &At("c")});
+  EXPECT_EQ(graph.Find("b"), nullptr);
+  const Node& added = edit->Add("b", Unary(Op::kRelu, "a"));
+  edit->Rename(At("d"), "c");
+  EXPECT_EQ(graph.Find("b"), &added);
+  EXPECT_EQ(At("c").op(), Op::kExp);
+  EXPECT_EQ(graph.size(), 3);
+  EXPECT_EQ(Finished(), "a=Const() c=Exp(a) b=Relu(a)");
+}
+
 TEST_F(Rewriting, PlacesANewNodeBeforeItsReader) {
   Load("a = 1.0; b = Neg(a)");
   edit->SetInput(At("b"), 0, edit->Add("n", Unary(Op::kAbs, "a")).output());

@@ -202,6 +202,15 @@ TEST(Environment, DoesNotChangeTheResultByHowItSpreadsWork) {
   EXPECT_TRUE(request.Result() == in_order);
 }
 
+TEST(Environment, MayKeepTheGraphOrDropItWithTheSameResult) {
+  Request request;
+  const std::string freed_at_once = request.Result();
+  std::vector<std::shared_ptr<const void>> kept;
+  request.environment.discard = [&](auto graph) { kept.push_back(std::move(graph)); };
+  EXPECT_TRUE(request.Result() == freed_at_once);
+  EXPECT_EQ(kept.size(), 1);
+}
+
 TEST(Environment, ATinyGraphThatDescribesHugeTensorsStaysTiny) {
   Request request{.bytes = GraphBytes(R"(
       x = Placeholder() f32[?,1000000]; dense = MatMul(x, f32[1000000,1000000]{1})

@@ -44,6 +44,17 @@ TEST(Report, SumsUpBothGraphs) {
   EXPECT_EQ(report.batch_norms_left(), 1);
 }
 
+TEST(Report, CountsCustomOpsAmongTheOthersInOrderOfName) {
+  const PassRun run = RunPasses("remove_unused_nodes", R"(
+      x = Placeholder() f32[2]; fetch y = Neg(x); a = Mystery(x); b = Mystery(a); z = Alien(x))");
+  std::string counts;
+  for (const auto& entry : run.report.before().op_counts()) {
+    counts += entry.op() + std::to_string(entry.count());
+  }
+  EXPECT_EQ(counts, "Alien1Mystery2Neg1Placeholder1");
+  EXPECT_FALSE(OpCounts(run.report.after()).contains("Alien"));
+}
+
 TEST(Report, HasOneRemarkForABatchNormHoweverManyPassesTried) {
   const PassRun run = RunPasses("fold_old_batch_norms fold_affine", kOneFoldsAndOneStays);
   ASSERT_EQ(run.report.remarks_size(), 1);

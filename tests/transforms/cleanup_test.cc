@@ -87,6 +87,14 @@ TEST(RemoveUnusedNodes, KeepsEverySinkWhenNoOutputsAreGiven) {
               IsUnchanged());
 }
 
+TEST(RemoveUnusedNodes, RemovesALoopInWhichEveryNodeHasAReader) {
+  EXPECT_THAT(RunPasses("remove_unused_nodes", R"(
+      x = Placeholder() f32[2]; fetch y = Neg(x)
+      in = Enter(x); value = Merge(in, next); body = Abs(value); next = NextIteration(body))")
+                  .NodeNames(),
+              UnorderedElementsAre("x", "y"));
+}
+
 TEST(RemoveUnusedNodes, KeepsOnlyTheFunctionsThatAreStillCalled) {
   EXPECT_THAT(RunPasses("remove_unused_nodes", R"(
       function inner(a: f32) -> (b) { b = Neg(a) }
