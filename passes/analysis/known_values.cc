@@ -47,8 +47,7 @@ void ReplaceWithConstants(const Node& node, absl::Span<const StoredTensor> value
 }
 
 absl::Status FoldKnownSizes(Constants& constants, Shapes& shapes, PassContext& context) {
-  if (std::ranges::none_of(context.graph().Nodes(), MeasuresShape, &Node::op))
-    return absl::OkStatus();
+  if (!context.graph().HasAny(MeasuresShape)) return absl::OkStatus();
   const Guards guards(context.graph());
   // Shape inference is asked only about what is computed from a shape.
   absl::flat_hash_set<const Node*> measures;

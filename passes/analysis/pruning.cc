@@ -22,8 +22,7 @@ bool FillsTable(Op op) {
 
 // Without a loop, each unneeded node leads to one that nothing reads or waits for.
 bool MayHaveUnneededNodes(const Graph& graph) {
-  return graph.Has(Op::kNextIteration) || graph.Has(Op::kRefNextIteration) ||
-         std::ranges::any_of(graph.Nodes(), [](const Node* node) {
+  return graph.HasAny(IsNextIteration) || std::ranges::any_of(graph.Nodes(), [](const Node* node) {
            return node->uses().empty() && node->control_users().empty() && !node->pinned();
          });
 }
@@ -50,6 +49,7 @@ void DropUnneededNodes(PassContext& context) {
 }
 
 void DropRepeatedControls(PassContext& context) {
+  if (!context.graph().HasControlEdges()) return;
   context.rewriter().Begin("remove_idle_control_edges");
   for (const Node* node : context.graph().Nodes()) {
     if (node->op() != Op::kBiasAdd || node->controls().empty()) continue;

@@ -59,9 +59,16 @@ const Graph::Order& Graph::Sorted() const {
   return order;
 }
 
+bool Graph::HasAny(bool (*is_in_family)(Op)) const {
+  for (size_t op = 0; op < op_counts_.size(); ++op) {
+    if (op_counts_[op] > 0 && is_in_family(static_cast<Op>(op))) return true;
+  }
+  return false;
+}
+
 const Node* Graph::Find(absl::string_view name) const {
   const auto entry = by_name_.find(name);
-  return entry == by_name_.end() || entry->second->erased() ? nullptr : entry->second;
+  return entry == by_name_.end() || (*entry)->erased() ? nullptr : *entry;
 }
 
 const OpDef& Graph::OpNamed(absl::string_view name) const {
@@ -71,23 +78,32 @@ const OpDef& Graph::OpNamed(absl::string_view name) const {
   return *defs_.emplace(key, std::move(def)).first->second;
 }
 
+bool Graph::Register(const Node& node) {
+  const auto [holder, is_new] = by_name_.insert(&node);
+  if (is_new || !(*holder)->erased()) return is_new;
+  by_name_.erase(holder);
+  return by_name_.insert(&node).second;
+}
+
 const Node* Graph::Add(absl::string_view name, const OpDef& def, absl::string_view device,
                        Attrs&& attrs, absl::string_view other_fields) {
-  const auto [entry, is_new] = by_name_.try_emplace(name, nullptr);
-  if (!is_new && !entry->second->erased()) return nullptr;
   if (blocks_.empty() || blocks_.back().size() == blocks_.back().capacity()) {
     blocks_.emplace_back().reserve(std::clamp(id_limit_, kSmallestBlock, kLargestBlock));
   }
   Node& node = blocks_.back().emplace_back();
-  node.id_ = static_cast<int>(id_limit_++);
   node.name_ = name;
-  node.device_ = device;
-  node.other_fields_ = other_fields;
+  if (!Register(node)) {
+    blocks_.back().pop_back();
+    return nullptr;
+  }
+  node.id_ = static_cast<int>(id_limit_++);
+  if (!device.empty()) node.EditExtras().device = device;
+  if (!other_fields.empty()) node.EditExtras().other_fields = other_fields;
   Define(node, def, std::move(attrs));
   file_order_.push_back(&node);
   ++size_;
   sorted_.reset();
-  return entry->second = &node;
+  return &node;
 }
 
 void Graph::Define(Node& node, const OpDef& def, Attrs&& attrs) {
@@ -130,34 +146,42 @@ void Graph::ReleaseInput(const Node& reader, int slot) {
 }
 
 int Graph::ControlSlot(const Node& waiter, const Node& source) {
-  if (waiter.controls_.size() <= source.control_users_.size()) {
-    const auto link = std::ranges::find(waiter.controls_, &source, &Link::node);
-    return link == waiter.controls_.end() ? -1 : static_cast<int>(link - waiter.controls_.begin());
+  const absl::Span<const Link> controls = waiter.controls();
+  const absl::Span<const Link> users = source.control_users();
+  if (controls.size() <= users.size()) {
+    const Link* link = std::ranges::find(controls, &source, &Link::node);
+    return link == controls.end() ? -1 : static_cast<int>(link - controls.begin());
   }
-  const auto link = std::ranges::find(source.control_users_, &waiter, &Link::node);
-  return link == source.control_users_.end() ? -1 : link->slot;
+  const Link* link = std::ranges::find(users, &waiter, &Link::node);
+  return link == users.end() ? -1 : link->slot;
 }
 
 void Graph::ConnectControl(const Node& waiter, const Node& source) {
   if (ControlSlot(waiter, source) >= 0) return;
-  const int slot = static_cast<int>(waiter.controls_.size());
-  Edit(waiter).controls_.push_back({&source, static_cast<int>(source.control_users_.size())});
-  Edit(source).control_users_.push_back({&waiter, slot});
+  std::vector<Link>& controls = Edit(waiter).EditExtras().controls;
+  std::vector<Link>& users = Edit(source).EditExtras().control_users;
+  const int slot = static_cast<int>(controls.size());
+  controls.push_back({&source, static_cast<int>(users.size())});
+  users.push_back({&waiter, slot});
   ++Edit(waiter).revision_;
+  ++control_edges_;
   sorted_.reset();
 }
 
 void Graph::DisconnectControl(Node& waiter, int slot) {
+  using Extras = Node::Extras;
   // Each list's last link fills the gap, and its far end learns the new place.
-  const auto remove = [](std::vector<Link>& links, int index, std::vector<Link> Node::*far_side) {
+  const auto remove = [](std::vector<Link>& links, int index, std::vector<Link> Extras::*far_side) {
     const Link moved = links[index] = links.back();
     links.pop_back();
-    if (index < std::ssize(links)) (Edit(*moved.node).*far_side)[moved.slot].slot = index;
+    if (index < std::ssize(links))
+      (Edit(*moved.node).EditExtras().*far_side)[moved.slot].slot = index;
   };
-  const Link edge = waiter.controls_[slot];
-  remove(Edit(*edge.node).control_users_, edge.slot, &Node::controls_);
-  remove(waiter.controls_, slot, &Node::control_users_);
+  const Link edge = waiter.controls()[slot];
+  remove(Edit(*edge.node).EditExtras().control_users, edge.slot, &Extras::controls);
+  remove(waiter.EditExtras().controls, slot, &Extras::control_users);
   ++waiter.revision_;
+  --control_edges_;
   sorted_.reset();
 }
 

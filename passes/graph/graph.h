@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "passes/base/pages.h"
@@ -45,6 +46,8 @@ class Graph {
   // The nodes that have this op, without a scan.
   size_t Count(Op op) const { return op_counts_[static_cast<size_t>(op)]; }
   bool Has(Op op) const { return Count(op) > 0; }
+  bool HasAny(bool (*is_in_family)(Op)) const;
+  bool HasControlEdges() const { return control_edges_ > 0; }
 
   // The op of that name. The result lives as long as the graph.
   const OpDef& OpNamed(absl::string_view name) const;
@@ -81,9 +84,23 @@ class Graph {
     const Node* cycle = nullptr;
   };
 
+  // A table of bare pointers is a third the size of one with keys, and so stays in the cache.
+  static absl::string_view KeyOf(absl::string_view name) { return name; }
+  static absl::string_view KeyOf(const Node* node) { return node->name(); }
+  struct NameHash {
+    using is_transparent = void;
+    size_t operator()(const auto& key) const { return absl::HashOf(KeyOf(key)); }
+  };
+  struct SameName {
+    using is_transparent = void;
+    bool operator()(const auto& a, const auto& b) const { return KeyOf(a) == KeyOf(b); }
+  };
+
   // Nodes are only ever const to keep passes from editing them.
   static Node& Edit(const Node& node) { return const_cast<Node&>(node); }
   const Order& Sorted() const;
+  // False if a node that is not erased has its name.
+  bool Register(const Node& node);
   void Define(Node& node, const OpDef& def, Attrs&& attrs);
   void Undefine(Node& node);
   void SetInput(Node& reader, int slot, Value input);
@@ -95,9 +112,10 @@ class Graph {
   std::vector<std::vector<Node, PageAllocator<Node>>> blocks_;
   size_t id_limit_ = 0;
   size_t size_ = 0;
+  size_t control_edges_ = 0;
   // These two may hold erased nodes.
   NodeList file_order_;
-  absl::flat_hash_map<absl::string_view, const Node*> by_name_;
+  absl::flat_hash_set<const Node*, NameHash, SameName> by_name_;
   size_t weight_bytes_ = 0;
   std::vector<size_t> op_counts_ = std::vector<size_t>(static_cast<size_t>(Op::kNotInTable) + 1);
   Library library_;

@@ -23,6 +23,13 @@ Result Read(const AttrValue* value, Result (AttrValue::*as)() const) {
 
 }  // namespace
 
+constinit const Node::Extras Node::kNoExtras;
+
+Node::Extras& Node::EditExtras() {
+  if (extras_ == nullptr) extras_ = std::make_unique<Extras>();
+  return *extras_;
+}
+
 bool Node::later_outputs_used() const {
   return requested_ports_ > 1 || std::ranges::any_of(uses_, [](const Link& use) {
            return use.node->input(use.slot).port != 0;

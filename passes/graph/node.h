@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -49,7 +50,7 @@ class Node {
   Op op() const { return op_; }
   absl::string_view op_name() const { return def_->name; }
   const OpDef& def() const { return *def_; }
-  absl::string_view device() const { return device_; }
+  absl::string_view device() const { return extras().device; }
   bool erased() const { return erased_; }
   // Grows with each edit of the node's op, attributes or inputs.
   uint32_t revision() const { return revision_; }
@@ -61,8 +62,8 @@ class Node {
   // The readers of all outputs, in no particular but a repeatable order.
   absl::Span<const Link> uses() const { return uses_; }
   // The nodes that this one waits for, and those that wait for it.
-  absl::Span<const Link> controls() const { return controls_; }
-  absl::Span<const Link> control_users() const { return control_users_; }
+  absl::Span<const Link> controls() const { return extras().controls; }
+  absl::Span<const Link> control_users() const { return extras().control_users; }
 
   // Callers may feed this node, so nothing is known of its value.
   bool fed() const { return fed_; }
@@ -99,12 +100,23 @@ class Node {
   bool output_is_ref(int port = 0) const;
 
   // The NodeDef's fields that graphfold does not interpret, serialized.
-  absl::string_view other_fields() const { return other_fields_; }
+  absl::string_view other_fields() const { return extras().other_fields; }
 
  private:
   friend class Graph;
   friend class Rewriter;
 
+  // What most nodes lack. Apart, it leaves a large graph a quarter less to read through.
+  struct Extras {
+    std::vector<Link> controls;
+    std::vector<Link> control_users;
+    absl::string_view device;
+    absl::string_view other_fields;
+  };
+  static const Extras kNoExtras;
+
+  const Extras& extras() const { return extras_ == nullptr ? kNoExtras : *extras_; }
+  Extras& EditExtras();
   static uint64_t PortBit(int port) { return uint64_t{1} << std::min(port, 63); }
 
   int id_ = 0;
@@ -115,14 +127,11 @@ class Node {
   uint64_t requested_ports_ = 0;
   const OpDef* def_ = nullptr;
   const StoredTensor* value_ = nullptr;
-  absl::InlinedVector<Input, 2> inputs_;
+  std::unique_ptr<Extras> extras_;
   absl::InlinedVector<Link, 1> uses_;
-  std::vector<Link> controls_;
-  std::vector<Link> control_users_;
-  Attrs attrs_;
+  absl::InlinedVector<Input, 2> inputs_;
   absl::string_view name_;
-  absl::string_view device_;
-  absl::string_view other_fields_;
+  Attrs attrs_;
 };
 
 // A Const that nothing feeds and that waits for nothing. Waiting for one orders

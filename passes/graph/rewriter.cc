@@ -94,7 +94,8 @@ void Rewriter::Redefine(const Node& node, Operation operation) {
   const bool new_weights = node.op() == Op::kConst && operation.op == Op::kConst;
   Node& edited = Edit(node, new_weights ? "value" : "");
   // They hold the old op's full type.
-  if (node.op() != operation.op) edited.other_fields_ = {};
+  if (node.op() != operation.op && !node.other_fields().empty())
+    edited.EditExtras().other_fields = {};
   const AttrValue* colocation = FindAttr(node.attrs(), kColocation);
   if (colocation != nullptr && FindAttr(operation.attrs, kColocation) == nullptr) {
     operation.attrs.push_back({kColocation, *colocation});
@@ -168,7 +169,7 @@ void Rewriter::RemoveAttr(const Node& node, absl::string_view name) {
 }
 
 void Rewriter::SetDevice(const Node& node, absl::string_view device) {
-  if (node.device() != device) Edit(node, "device").device_ = graph_.Keep(device);
+  if (node.device() != device) Edit(node, "device").EditExtras().device = graph_.Keep(device);
 }
 
 void Rewriter::SetOp(const Node& node, absl::string_view op_name) {
@@ -179,7 +180,7 @@ void Rewriter::SetName(const Node& node, absl::string_view kept_name) {
   renamed_.emplace_back(node.name(), &node);
   graph_.by_name_.erase(node.name());
   Edit(node).name_ = kept_name;
-  graph_.by_name_.insert_or_assign(kept_name, &node);
+  graph_.Register(node);
   retired_names_ = true;
 }
 

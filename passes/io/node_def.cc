@@ -22,6 +22,7 @@ constexpr uint32_t kKeyField = 1;
 constexpr uint32_t kValueField = 2;
 // Long attributes seldom repeat, nor do the values of Consts.
 constexpr size_t kLongestSharedAttr = 64;
+constexpr absl::string_view kValueAttr = "value";
 constexpr absl::string_view kStartOfValueAttr = "\n\x05value";
 // Up to this many attributes, comparing each pair is quicker than hashing.
 constexpr size_t kFewAttrs = 16;
@@ -64,8 +65,10 @@ absl::StatusOr<Attr> NodeDefReader::DecodeAttr(absl::string_view entry) const {
   bool keys_are_text = true;
   while (reader.Next()) {
     if (reader.IsBytes(kKeyField)) {
-      name = reader.bytes();
-      keys_are_text &= IsUtf8(name);
+      // Every Const has this one, so that one copy of it stays in the cache.
+      const bool is_value = reader.bytes() == kValueAttr;
+      name = is_value ? kValueAttr : reader.bytes();
+      keys_are_text &= is_value || IsUtf8(name);
     }
     if (reader.IsBytes(kValueField)) values.push_back(reader.bytes());
   }
@@ -90,7 +93,9 @@ absl::Status NodeDefReader::ReadAttr(absl::string_view entry, Attrs& attrs) {
 }
 
 absl::Status NodeDefReader::Read(absl::string_view node_def, StoredNode& node) {
-  node.name = node.op = node.device = {};
+  node.name = {};
+  node.op = {};
+  node.device = {};
   node.inputs.clear();
   node.attrs.clear();
   node.other_fields.clear();

@@ -32,6 +32,7 @@ absl::Status RemoveIdentities(PassContext& context) {
   const Guards guards(context.graph());
   const NodeList nodes = context.graph().ProducersFirst();
   const auto drop_idle_controls = [&] {
+    if (!context.graph().HasControlEdges()) return;
     rewriter.Begin("remove_idle_control_edges");
     for (const Node* node : nodes) {
       if (!node->controls().empty()) DropIdleControls(*node, guards, rewriter);

@@ -114,6 +114,16 @@ TEST_F(Rewriting, KeepsCountOfWeightsAndOps) {
   EXPECT_TRUE(graph.Has(Op::kAbs));
 }
 
+TEST_F(Rewriting, KnowsWhetherAnyControlEdgeIsLeft) {
+  Load("a = 1.0; b = Neg(a); c = Abs(a)");
+  EXPECT_FALSE(graph.HasControlEdges());
+  edit->AddControls(At("c"), {&At("a"), &At("b"), &At("b")});
+  edit->RemoveControl(At("c"), At("a"));
+  EXPECT_TRUE(graph.HasControlEdges());
+  edit->Erase(At("b"));
+  EXPECT_FALSE(graph.HasControlEdges());
+}
+
 TEST_F(Rewriting, ColocationFollowsARenameAndForgetsAnErasedNode) {
   Load(R"(a = 1.0; gone = 2.0; b = Neg(a) _class=["loc:@gone", "loc:@a"]
           c = Neg(a) _class=["loc:@gone"])");
