@@ -156,7 +156,9 @@ AttrValue AttrValue::Type(DType value) {
     return values;
   }();
   const auto index = static_cast<size_t>(value);
-  return index < common.size() ? common[index] : encode(static_cast<int>(value));
+  if (index >= common.size()) return encode(static_cast<int>(value));
+  // Without an owner, or all threads would contend for one reference count.
+  return AttrValue({std::shared_ptr<const Rep>(), common[index].rep_.get()});
 }
 
 AttrValue AttrValue::OfShape(const PartialShape& value) {

@@ -31,6 +31,10 @@ constexpr Row kRows[] = {
 
 using Halves = std::pair<absl::string_view, absl::string_view>;
 
+bool IsOneTensor(const ArgDef& arg) {
+  return arg.number_attr.empty() && arg.type_list_attr.empty();
+}
+
 std::vector<ArgDef> ParseArgs(absl::string_view column) {
   std::vector<ArgDef> args;
   for (const absl::string_view item : absl::StrSplit(column, ' ', absl::SkipEmpty())) {
@@ -94,7 +98,7 @@ const AttrValue* OpDef::AttrOrDefault(absl::Span<const Attr> given, absl::string
 }
 
 std::optional<int> OpDef::TensorCount(const ArgDef& arg, absl::Span<const Attr> given) const {
-  if (arg.number_attr.empty() && arg.type_list_attr.empty()) return 1;
+  if (IsOneTensor(arg)) return 1;
   const bool is_list = arg.number_attr.empty();
   const AttrValue* value = AttrOrDefault(given, is_list ? arg.type_list_attr : arg.number_attr);
   if (value == nullptr) return std::nullopt;
@@ -108,7 +112,7 @@ std::optional<int> OpDef::TensorCount(absl::Span<const ArgDef> args,
   if (op == Op::kNotInTable) return std::nullopt;
   int total = 0;
   for (const ArgDef& arg : args) {
-    const std::optional<int> count = TensorCount(arg, given);
+    const std::optional<int> count = IsOneTensor(arg) ? 1 : TensorCount(arg, given);
     if (!count) return std::nullopt;
     total += *count;
   }
