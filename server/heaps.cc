@@ -11,7 +11,7 @@ namespace {
 
 // Above a chunk, which would otherwise be mapped and faulted in afresh each time.
 constexpr int kSmallestMapping = 4 << 20;
-// As much as gRPC reads ahead of an upload, for the same reason.
+// For what gRPC reads ahead of an upload. More gains no speed, and raises the peak.
 constexpr int kFreeEndToKeep = 16 << 20;
 // For gRPC's threads and the metrics'. Any more share heaps.
 constexpr size_t kHeapsBesideWorkers = 32;
