@@ -22,9 +22,12 @@ void PutHeapInHugePages() {
   mallopt(M_MMAP_MAX, kDefaultMmapMax);
 }
 
-void LeaveToExit(std::shared_ptr<const void> object) {
+void LeaveToExit([[maybe_unused]] std::shared_ptr<const void> object) {
+  // The leak checker does not look into mapped pages, where a large graph's nodes lie.
+#ifndef __SANITIZE_ADDRESS__
   static auto& left = *new std::vector<std::shared_ptr<const void>>();
   left.push_back(std::move(object));
+#endif
 }
 
 }  // namespace graphfold
