@@ -203,7 +203,7 @@ absl::StatusOr<AttrValue> AttrValue::FromWire(const SharedBytes& wire) {
       reader.field().size() == wire.size()) {
     absl::StatusOr<StoredTensor> tensor = StoredTensor::FromWire(wire.Share(reader.bytes()));
     if (!tensor.ok()) return tensor.status();
-    return AttrValue(std::make_shared<const Rep>(*std::move(tensor)));
+    return OfTensor(*std::move(tensor));
   }
   tf::AttrValue proto;
   if (!proto.ParseFromArray(wire.data(), static_cast<int>(wire.size()))) {

@@ -6,7 +6,6 @@
 #include "google/protobuf/util/field_comparator.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
-#include "passes/graph/wire.h"
 #include "passes/io/tensor_name.h"
 #include "tests/random_graphs/random_graph.h"
 #include "tests/support/graph_def.h"

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "passes/graph/wire.h"
 #include "passes/io/sorted_table.h"
 #include "tests/support/graph_text.h"
 
