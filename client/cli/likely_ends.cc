@@ -8,8 +8,8 @@ namespace graphfold {
 namespace {
 
 bool IsResult(const Node& node) {
-  return node.uses().empty() && node.control_users().empty() && node.output_count() != 0 &&
-         node.input_count() > 0 && !IsPlaceholder(node.op());
+  return node.is_sink() && node.output_count() != 0 && node.input_count() > 0 &&
+         !IsPlaceholder(node.op());
 }
 
 bool IsDebris(const Node& node) {

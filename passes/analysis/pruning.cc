@@ -20,10 +20,10 @@ bool FillsTable(Op op) {
   return std::ranges::count(kFillers, op) > 0;
 }
 
-// Without a loop, each unneeded node leads to one that nothing reads or waits for.
+// Without a loop, each unneeded node leads to a sink.
 bool MayHaveUnneededNodes(const Graph& graph) {
   return graph.HasAny(IsNextIteration) || std::ranges::any_of(graph.Nodes(), [](const Node* node) {
-           return node->uses().empty() && node->control_users().empty() && !node->pinned();
+           return node->is_sink() && !node->pinned();
          });
 }
 

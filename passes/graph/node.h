@@ -64,6 +64,8 @@ class Node {
   // The nodes that this one waits for, and those that wait for it.
   absl::Span<const Link> controls() const { return extras().controls; }
   absl::Span<const Link> control_users() const { return extras().control_users; }
+  // Nothing reads this node or waits for it.
+  bool is_sink() const { return uses_.empty() && control_users().empty(); }
 
   // Callers may feed this node, so nothing is known of its value.
   bool fed() const { return fed_; }

@@ -70,7 +70,7 @@ absl::Status SetPlaceholder(const std::string& name, const std::string& text, Re
 std::vector<Value> Sinks(const Graph& graph) {
   std::vector<Value> sinks;
   for (const Node* node : graph.Nodes()) {
-    if (!node->uses().empty() || !node->control_users().empty()) continue;
+    if (!node->is_sink()) continue;
     // Nobody means the statistics that a batch norm gives besides its result.
     const int count = IsBatchNormOp(node->op()) ? 1 : node->output_count().value_or(1);
     for (int port = 0; port < std::clamp(count, 1, kMostSinkOutputs); ++port)
