@@ -127,11 +127,16 @@ def grpc(_: Path) -> None:
 
 
 def kernels(_: Path) -> None:
-    options = ["filter=512MiB", "format=json", "repetitions=5", "min_time=0.2"]
+    for size in ("512MiB_in_chunks", "512MiB"):
+        print_kernel_shares(size)
+
+
+def print_kernel_shares(size: str) -> None:
+    options = [f"filter=^{size}/", "format=json", "repetitions=5", "min_time=0.2"]
     options.append("enable_random_interleaving=true")
     _cost, report = run([BUILD / "bin/scale_benchmark", *(f"--benchmark_{o}" for o in options)])
     speeds = {
-        entry["run_name"].removeprefix("512MiB/"): entry["bytes_per_second"]
+        entry["run_name"].removeprefix(f"{size}/"): entry["bytes_per_second"]
         for entry in json.loads(report)["benchmarks"]
         if entry.get("aggregate_name") == "median"
     }
@@ -141,7 +146,7 @@ def kernels(_: Path) -> None:
         kind, dtype, *layout = name.split("/")
         row = layout[0] if kind == "kernel" else kind
         shares.setdefault(row, {})[dtype] = f"{speed / memcpy:.0%}"
-    print(f"memcpy: {memcpy / 1e9:.1f} GB/s\n")
+    print(f"{size}, memcpy: {memcpy / 1e9:.1f} GB/s\n")
     dtypes = ["float", "double", "half", "bfloat16"]
     print_table(["Case", *dtypes], ([row, *map(by.get, dtypes)] for row, by in shares.items()))
 

@@ -30,35 +30,48 @@ constexpr Layout kLayouts[] = {
     {"transposed_matmul", 1000, 2048, 3},
 };
 
+// `bytes` of weights, whose results take turns in one buffer of `chunk` bytes.
 struct Size {
   const char* name;
   size_t bytes;
+  size_t chunk;
 };
 
-constexpr Size kSizes[] = {{"256KiB", size_t{256} << 10}, {"512MiB", size_t{512} << 20}};
+constexpr size_t kInCache = size_t{256} << 10;
+constexpr size_t kBeyondCache = size_t{512} << 20;
+
+constexpr Size kSizes[] = {
+    {"256KiB", kInCache, kInCache},
+    {"512MiB", kBeyondCache, kBeyondCache},
+    {"512MiB_in_chunks", kBeyondCache, kInCache},  // As a model is written to a file.
+};
 
 // Shared by all benchmarks, and touched before any is timed. These bytes are an ordinary
 // number in every format at every offset.
 char* Weights() {
-  static std::string bytes(kSizes[1].bytes + 64, '\x3C');
+  static std::string bytes(kBeyondCache + 64, '\x3C');
   return bytes.data();
 }
 
 char* Result() {
-  static std::string bytes(kSizes[1].bytes, '\x01');
+  static std::string bytes(kBeyondCache, '\x01');
   return bytes.data();
 }
 
+// `work` takes the weights, a chunk's offset in them, and the place for its result.
 template <typename Work>
-void Register(const std::string& name, size_t bytes, const Work& work) {
-  benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
+void Register(const Size& size, const std::string& name, const Work& work) {
+  const std::string full_name = absl::StrCat(size.name, "/", name);
+  benchmark::RegisterBenchmark(full_name.c_str(), [=](benchmark::State& state) {
     const char* weights = Weights();
     char* result = Result();
     while (state.KeepRunning()) {
-      work(weights, result);
-      benchmark::ClobberMemory();
+      for (size_t offset = 0; offset < size.bytes; offset += size.chunk) {
+        work(weights, offset, result);
+        benchmark::ClobberMemory();
+      }
     }
-    state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(bytes));
+    state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(size.bytes));
   })->Unit(benchmark::kMicrosecond);
 }
 
@@ -99,23 +112,24 @@ constexpr Type kTypes[] = {
 };
 
 void RegisterType(const Size& size, const Type& type) {
-  const size_t count = size.bytes / SizeOf(type.format);
+  const size_t width = SizeOf(type.format);
+  const size_t count = size.chunk / width;
   for (const Layout& layout : kLayouts) {
     const std::vector<double> factors(layout.channels, 1.1);
     const std::string name = absl::StrCat(type.name, "/", layout.name);
     const ChannelScaler scaler(type.format, factors, layout.inner);
-    Register(absl::StrCat(size.name, "/kernel/", name), size.bytes, [=](const char* in, char* out) {
-      scaler.Scale(in + layout.misalignment, 0, count, out);
+    Register(size, "kernel/" + name, [=](const char* in, size_t offset, char* out) {
+      scaler.Scale(in + layout.misalignment, offset / width, count, out);
     });
     // A scalar loop hardly cares for the layout.
     if (&layout != kLayouts) continue;
-    Register(absl::StrCat(size.name, "/scalar/", name), size.bytes, [=](const char* in, char* out) {
-      type.scalar_loop(in, factors, layout.inner, count, out);
+    Register(size, "scalar/" + name, [=](const char* in, size_t offset, char* out) {
+      type.scalar_loop(in + offset, factors, layout.inner, count, out);
     });
   }
-  Register(absl::StrCat(size.name, "/largest_magnitude/", type.name), size.bytes,
-           [=](const char* in, char*) {
-             benchmark::DoNotOptimize(LargestFiniteMagnitude(type.format, in + 3, count));
+  Register(size, absl::StrCat("largest_magnitude/", type.name),
+           [=](const char* in, size_t offset, char*) {
+             benchmark::DoNotOptimize(LargestFiniteMagnitude(type.format, in + offset + 3, count));
            });
 }
 
@@ -127,8 +141,9 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("simd_target", graphfold::SimdTarget());
   for (const graphfold::Size& size : graphfold::kSizes) {
-    graphfold::Register(absl::StrCat(size.name, "/memcpy"), size.bytes,
-                        [=](const char* in, char* out) { std::memcpy(out, in, size.bytes); });
+    graphfold::Register(size, "memcpy", [=](const char* in, size_t offset, char* out) {
+      std::memcpy(out, in + offset, size.chunk);
+    });
     for (const graphfold::Type& type : graphfold::kTypes) graphfold::RegisterType(size, type);
   }
   benchmark::RunSpecifiedBenchmarks();
