@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "hwy/cache_control.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "passes/kernels/scale.cc"
 #include "hwy/foreach_target.h"
@@ -31,6 +33,12 @@ HWY_INLINE void StoreBytes(hn::Vec<D> vector, D d, char* bytes) {
   HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
   hn::Store(vector, d, lanes);
   std::memcpy(bytes, lanes, hn::Lanes(d) * sizeof(lanes[0]));
+}
+
+// The CPU's own prefetcher stops at the end of a page. The address may lie past the weights,
+// which a prefetch allows and pointer arithmetic does not.
+HWY_INLINE void PrefetchNextPage(const char* bytes) {
+  hwy::Prefetch(std::bit_cast<const char*>(std::bit_cast<uintptr_t>(bytes) + 4096));
 }
 
 // Highway's portable targets clamp to the largest float, even an infinity.
@@ -137,6 +145,7 @@ void ScaleAs(const char* HWY_RESTRICT in, const double* HWY_RESTRICT factors, si
   const size_t lanes = hn::Lanes(d);
   size_t i = 0;
   for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    PrefetchNextPage(in + i * Codec::kWidth);
     ScaleVector<Codec, kOneFactor>(d, in, factors, i, out);
     ScaleVector<Codec, kOneFactor>(d, in, factors, i + lanes, out);
   }
