@@ -4,10 +4,15 @@
 #include <google/protobuf/util/json_util.h>
 #include <google/protobuf/wrappers.pb.h>
 #include <grpc/support/log.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <memory>
+#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -15,6 +20,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "passes/base/text.h"
+#include "server/log_queue.h"
 
 namespace graphfold::server {
 namespace {
@@ -22,7 +28,42 @@ namespace {
 constexpr char kTextPattern[] = "%Y-%m-%dT%H:%M:%S.%eZ %l %v";
 constexpr char kJsonPattern[] = R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})";
 
+// Some four thousand requests.
+constexpr size_t kQueueBytes = size_t{1} << 20;
+constexpr std::chrono::seconds kWaitAtExit{1};
+constexpr std::chrono::milliseconds kWaitBeforeAbort{100};
+
 bool as_json = false;
+
+std::unique_ptr<spdlog::formatter> NewFormatter() {
+  return std::make_unique<spdlog::pattern_formatter>(as_json ? kJsonPattern : kTextPattern,
+                                                     spdlog::pattern_time_type::utc);
+}
+
+std::string Formatted(const spdlog::details::log_msg& message, spdlog::formatter& formatter) {
+  spdlog::memory_buf_t buffer;
+  formatter.format(message, buffer);
+  return {buffer.data(), buffer.size()};
+}
+
+// It is written at any log level.
+std::string DropNotice(size_t count) {
+  LogLine line(Severity::kWarning, "dropped log lines");
+  line.Count("lines", count);
+  return Formatted({"", spdlog::level::warn, line.text()}, *NewFormatter());
+}
+
+LogQueue& Queue() {
+  static LogQueue& queue = *new LogQueue(STDERR_FILENO, kQueueBytes, DropNotice);
+  return queue;
+}
+
+class QueueSink : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    Queue().Push(Formatted(message, *formatter_));
+  }
+  void flush_() override {}
+};
 
 std::string JsonString(absl::string_view text) {
   google::protobuf::StringValue value;
@@ -42,6 +83,8 @@ void LogFromGrpc(gpr_log_func_args* entry) {
   LogLine(entry->severity == GPR_LOG_SEVERITY_ERROR ? Severity::kWarning : Severity::kInfo, "grpc")
       .Text("detail", entry->message)
       .Write();
+  // A failed assertion is logged as an error, just before gRPC aborts.
+  if (entry->severity == GPR_LOG_SEVERITY_ERROR) Queue().FlushUnlessStalled(kWaitBeforeAbort);
 }
 
 void LogFromProtobuf(google::protobuf::LogLevel level, const char* /*file*/, int /*line*/,
@@ -49,18 +92,24 @@ void LogFromProtobuf(google::protobuf::LogLevel level, const char* /*file*/, int
   // The rest concern callers' input, and the request's own line tells of that.
   if (level != google::protobuf::LOGLEVEL_FATAL) return;
   LogLine(Severity::kError, "protobuf").Text("detail", message).Write();
+  Queue().FlushUnlessStalled(kWaitBeforeAbort);
 }
 
 }  // namespace
 
 void SetUpLog(absl::string_view format, const std::string& level) {
   as_json = format == "json";
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("graphfold"));
-  spdlog::set_pattern(as_json ? kJsonPattern : kTextPattern, spdlog::pattern_time_type::utc);
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>("graphfold", std::make_shared<QueueSink>()));
+  spdlog::set_formatter(NewFormatter());
   spdlog::set_level(spdlog::level::from_str(level));
   gpr_set_log_function(LogFromGrpc);
   google::protobuf::SetLogHandler(LogFromProtobuf);
 }
+
+void FlushLog() { Queue().Flush(kWaitAtExit); }
+
+size_t DroppedLogLines() { return Queue().dropped(); }
 
 LogLine::LogLine(Severity severity, absl::string_view message)
     : severity_(severity),

@@ -8,8 +8,14 @@
 namespace graphfold::server {
 
 // Sends the process's log, gRPC's and protobuf's included, to standard error as
-// "text" or "json". Call it before starting threads.
+// "text" or "json". Call it before starting threads. Logging never waits for the log's
+// reader: lines are queued, and dropped if it falls too far behind.
 void SetUpLog(absl::string_view format, const std::string& level);
+
+// Gives the reader a second to take what is queued. Call it before the process ends.
+void FlushLog();
+
+size_t DroppedLogLines();
 
 enum class Severity { kInfo, kWarning, kError };
 
@@ -23,6 +29,7 @@ class LogLine {
   LogLine& Count(const char* key, size_t value);
   LogLine& Seconds(const char* key, double value);
 
+  const std::string& text() const { return line_; }
   void Write() const;
 
  private:

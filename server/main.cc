@@ -47,5 +47,7 @@ int Serve(const ServerOptions& options) {
 int main(int argc, char** argv) {
   graphfold::server::ServerOptions options;
   if (const auto status = graphfold::server::ParseFlags(argc, argv, options)) return *status;
-  return graphfold::server::Serve(options);
+  const int status = graphfold::server::Serve(options);
+  graphfold::server::FlushLog();
+  return status;
 }

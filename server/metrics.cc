@@ -14,6 +14,7 @@
 #include "absl/strings/ascii.h"
 #include "passes/base/version.h"
 #include "passes/kernels/scale.h"
+#include "server/log.h"
 #include "server/process_usage.h"
 
 namespace graphfold::server {
@@ -103,6 +104,8 @@ class Metrics::Series : public prometheus::Collectable {
                  admitted.reserved_bytes),
          Reading("graphfold_memory_limit_bytes", "What all requests may reserve.",
                  options_.memory_limit),
+         Reading("graphfold_log_lines_dropped_total", "Lines that the log's reader did not take.",
+                 DroppedLogLines(), MetricType::Counter),
          Reading("process_resident_memory_bytes", "Resident memory.", process.resident_bytes),
          Reading("process_virtual_memory_bytes", "Virtual memory.", process.virtual_bytes),
          Reading("process_open_fds", "Open file descriptors.", process.open_files),

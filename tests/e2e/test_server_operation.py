@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import urllib.request
+from itertools import islice
 
 import grpc
 import pytest
@@ -162,6 +165,7 @@ def test_a_request_is_one_line_whatever_it_holds(start_server, log_format):
     error = failure_of(connection.unary, unary_request(MODEL, passes=passes))
     made_id = dict(error.trailing_metadata())["x-request-id"]
     eventually(lambda: metric(server, "grpc_server_handled_total") == 2)
+    server.wait_for_log(f"{made_id}.*\n")
     lines = server.log().splitlines()
     assert len(lines) == 4 and "\x1b" not in server.log()
     [first] = [line for line in lines if "job-7" in line]
@@ -175,6 +179,46 @@ def test_a_request_is_one_line_whatever_it_holds(start_server, log_format):
         assert json.loads(second)["passes"] == passes
         assert json.loads(second)["error"] == error.details()
     assert "such" not in server.metrics()
+
+
+class TestALogThatNobodyReads:
+    CALLS = 4000
+
+    @pytest.fixture
+    def stalled(self, server_program):
+        """A server that has logged more than its pipe and its queue hold, and its metrics."""
+        flags = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+        with subprocess.Popen(
+            [server_program, *flags], stderr=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                ports = dict(re.findall(r"(\w+) on (\S+)", "".join(islice(server.stderr, 2))))
+                connection = connect(ports["listening"])
+                for _ in range(self.CALLS):
+                    error = failure_of(connection.unary, unary_request(b"x", passes="p" * 200))
+                    assert error.code() == Code.INVALID_ARGUMENT
+                yield server, f"http://{ports['metrics']}/metrics"
+            finally:
+                server.kill()
+
+    def test_does_not_hold_up_sigterm(self, stalled):
+        server, _ = stalled
+        server.terminate()
+        assert server.wait(10) == 0
+
+    def test_accounts_for_every_line(self, stalled):
+        server, url = stalled
+        written = dropped = 0
+        while written + dropped < self.CALLS:
+            line = server.stderr.readline()
+            if notice := re.search(r" warning dropped log lines lines=(\d+)$", line):
+                dropped += int(notice[1])
+            else:
+                assert " request " in line
+                written += 1
+        assert dropped > 0 and written + dropped == self.CALLS
+        with urllib.request.urlopen(url, timeout=PATIENCE_SECONDS) as response:
+            assert f"\ngraphfold_log_lines_dropped_total {dropped}\n" in response.read().decode()
 
 
 def test_tokens_guard_every_method_but_not_health(start_server, cli, tmp_path):
