@@ -46,10 +46,10 @@ class Tree(HTMLParser):
 def draw(cli, tmp_path):
     """Optimizes a graph, opens its page on a search, runs `script` there and returns the DOM."""
 
-    def run(graph, search="", script=""):
+    def run(graph, search="", script="", flags=()):
         page = tmp_path / "page.html"
         model = write(graph, tmp_path / "<b>model.pb")
-        cli("optimize", model, "-o", tmp_path / "out.pb", "--html", page)
+        cli("optimize", model, "-o", tmp_path / "out.pb", "--html", page, *flags)
         page.write_text(page.read_text().replace("</body>", f"<script>{script}</script></body>"))
         url = f"{page.as_uri()}#node={urllib.parse.quote(search)}"
         command = [*CHROMIUM, f"--user-data-dir={tmp_path / 'profile'}", url]
@@ -84,6 +84,41 @@ def test_the_page_shows_figures_rewrites_and_remarks(draw):
     assert boxes(root, "remarks", "subject") == ["stuck (FusedBatchNormV3)"]
     assert boxes(root, "remarks", "blocker") == ["peek (Tanh)"]
     assert re.match(r"1 node found +filter +Const, changed", text(root, "matches"))
+
+
+def test_the_page_names_its_ends_and_has_no_empty_card_or_broken_name(draw):
+    graph = two_batch_norms()
+    graph.library.function.add().signature.name = "unused"
+    count_lines = """
+        document.body.style.width = "320px";
+        for (const name of document.querySelectorAll("#passes td:first-child, .word")) {
+          const range = document.createRange();
+          range.selectNodeContents(name);
+          name.dataset.lines = new Set([...range.getClientRects()].map((box) => box.top)).size;
+        }"""
+    root = draw(graph, script=count_lines, flags=["--passes", "inference sort_by_execution_order"])
+    assert text(root, "ends").split() == ["Inputs:", "x", "Outputs:", "y"]
+    cards = root.findall(".//*[@id='rewrites']/div[@class='card']")
+    assert cards and all(card.find(".//g") is not None for card in cards)
+    assert "remove_unused_functions (1)" in text(root, "rewrites")
+    assert {name.get("data-lines") for name in root.iterfind(".//*[@data-lines]")} == {"1"}
+
+
+def test_short_names_stay_distinct(draw):
+    names = [
+        f"{tower}/encoder/block_{block}/a_scope_that_all_share/{layer}/BatchNorm/ReadVariableOp"
+        for tower in ("left", "right")
+        for block in (1, 11)
+        for layer in ("expand", "project")
+    ]
+    graph = v1.GraphDef()
+    for name in names:
+        graph.node.add(name=name, op="Placeholder").attr["dtype"].type = 1
+    graph.node.add(name="y", op="Placeholder").attr["dtype"].type = 1
+    root = draw(graph, flags=["--outputs", "y"])
+    labels = [box.findall("text")[1].text for box in root.iterfind(".//g[@class='node removed']")]
+    assert len(set(labels)) == len(names) and max(map(len, labels)) <= 21
+    assert "batch norms" not in text(root, "figures")
 
 
 def test_a_name_like_markup_stays_text(draw):

@@ -1,6 +1,6 @@
 // Small graphs as SVG. Names only ever become text nodes.
 
-const BOX = { width: 142, height: 36, across: 150, down: 58, letters: 21 };
+const BOX = { width: 142, height: 36, across: 150, down: 58 };
 const MOST_MARKED = 12;
 const MOST_CONTEXT = 6;
 
@@ -16,12 +16,6 @@ function html(tag, attributes, ...children) {
 
 function svg(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
-
-/** The end of a name says the most. */
-function shortened(text) {
-  const letters = [...text];
-  return letters.length <= BOX.letters ? text : "…" + letters.slice(1 - BOX.letters).join("");
 }
 
 /** The boxes for `marked` nodes, and for some of their inputs as `lookUp` finds them. */
@@ -72,14 +66,14 @@ function slide(row, edges, columns) {
   for (const box of row) box.column += Math.max(-room, Math.min(room, pull));
 }
 
-function drawBox({ name, op, mark, x, y }) {
+function drawBox({ name, op, mark, x, y }, labels) {
   return svg(
     "g",
     { class: `node ${mark}`, transform: `translate(${x} ${y})` },
     svg("title", {}, `${name} (${op})`),
     svg("rect", { x: -BOX.width / 2, width: BOX.width, height: BOX.height, rx: 5 }),
-    svg("text", { class: "op", y: 15 }, shortened(op)),
-    svg("text", { y: 29 }, shortened(name)),
+    svg("text", { class: "op", y: 15 }, labels.get(op)),
+    svg("text", { y: 29 }, labels.get(name)),
   );
 }
 
@@ -92,10 +86,8 @@ function drawEdge({ from, to, control }) {
   return svg("path", { class: control ? "edge control" : "edge", d });
 }
 
-/** `marked` holds nodes, each with a `mark` that colours it. Data flows downwards. */
-function drawGraph(caption, marked, lookUp) {
-  const hidden = marked.length - MOST_MARKED;
-  const boxes = withContext(marked.slice(0, MOST_MARKED), lookUp);
+/** Data flows downwards. `hidden` counts the nodes that were left out. */
+function drawGraph({ caption, boxes, hidden }, labels) {
   const edges = edgesOf(boxes);
   const rows = arrange(boxes, edges).reverse();
   const columns = Math.max(1.5, ...rows.map((row) => row.length));
@@ -111,7 +103,23 @@ function drawGraph(caption, marked, lookUp) {
     "figure",
     {},
     html("figcaption", {}, caption),
-    svg("svg", size, ...edges.map(drawEdge), ...[...boxes.values()].map(drawBox)),
-    html("p", { class: "quiet" }, boxes.size === 0 ? "no node" : remainder),
+    svg("svg", size, ...edges.map(drawEdge), ...[...boxes.values()].map((box) => drawBox(box, labels))),
+    html("p", { class: "quiet" }, remainder),
   );
+}
+
+/**
+ * A figure for each view that has nodes, with the same label for a node in all of them.
+ * A view's `marked` holds nodes, each with a `mark` that colours it.
+ */
+function drawGraphs(...views) {
+  const graphs = views
+    .filter(({ marked }) => marked.length > 0)
+    .map(({ caption, marked, lookUp }) => ({
+      caption,
+      boxes: withContext(marked.slice(0, MOST_MARKED), lookUp),
+      hidden: marked.length - MOST_MARKED,
+    }));
+  const labels = distinctLabels(graphs.flatMap(({ boxes }) => [...boxes.values()].flatMap(({ name, op }) => [name, op])));
+  return graphs.map((graph) => drawGraph(graph, labels));
 }

@@ -1,6 +1,6 @@
 # Joins the files of this folder into one page, as a C++ string in report_page.inc.
 block()
-  foreach(part report.css history.js drawing.js report.js report.html)
+  foreach(part report.css history.js labels.js drawing.js report.js report.html)
     set(path ${CMAKE_CURRENT_LIST_DIR}/${part})
     string(MAKE_C_IDENTIFIER ${part} variable)
     file(READ ${path} ${variable})

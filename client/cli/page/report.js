@@ -1,9 +1,10 @@
 // Fills in the page. Long lists are stepped through, so its size does not grow with the graph.
 
 const MOST_MATCHES = 30;
+const MOST_ENDS = 8;
 
 const page = JSON.parse(document.getElementById("data").textContent);
-const report = { passes: [], remarks: [], notes: [], ...page.report };
+const report = { passes: [], remarks: [], notes: [], inputs: [], outputs: [], ...page.report };
 const graphHistory = new GraphHistory(page.nodes ?? [], report.passes);
 
 // Protobuf's JSON gives 64-bit numbers as strings, and leaves out zeros.
@@ -17,25 +18,18 @@ function bytes(value) {
   return `${(number(value) / 1024 ** unit).toFixed(unit > 0 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][unit]}`;
 }
 
-function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    if (!groups.has(keyOf(item))) groups.set(keyOf(item), []);
-    groups.get(keyOf(item)).push(item);
-  }
-  return [...groups.values()];
-}
-
 const show = (id, ...children) => document.getElementById(id).replaceChildren(...children);
 const quiet = (text) => html("span", { class: "quiet" }, text);
+const line = (label, text) => (text ? html("p", {}, html("strong", {}, label), text) : "");
+const word = (text) => html("span", { class: "word" }, text);
 const key = (mark, text = mark) => html("span", { class: `key ${mark}` }, `■ ${text}`);
 const marked = (nodes, mark) => nodes.map((node) => ({ ...node, mark }));
 const bar = (share, kind = "") => html("div", { class: `bar ${kind}`, style: `width: ${100 * share || 0}%` });
 
 function table(headings, rows) {
-  const line = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
-  const lines = [line("th", headings), ...rows.map((row) => line("td", row))];
-  return html("div", { class: "card" }, html("table", {}, ...lines));
+  const tableRow = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
+  const lines = [tableRow("th", headings), ...rows.map((row) => tableRow("td", row))];
+  return html("div", { class: "card scrolls" }, html("table", {}, ...lines));
 }
 
 /** A card that shows `items` one at a time. */
@@ -60,7 +54,7 @@ function drawRewrite({ node, added, removed, changed, time }) {
   const side = (caption, nodes, at) => {
     // The node that the rewrite is about must be among those drawn.
     nodes.sort((a, b) => (b.name === node) - (a.name === node));
-    return drawGraph(caption, nodes, (name) => graphHistory.nodeAt(name, at));
+    return { caption, marked: nodes, lookUp: (name) => graphHistory.nodeAt(name, at) };
   };
   const before = [...marked(changed.map((change) => change.before), "changed"), ...marked(removed, "removed")];
   const after = [...marked(changed.map((change) => change.after), "changed"), ...marked(added, "added")];
@@ -68,13 +62,13 @@ function drawRewrite({ node, added, removed, changed, time }) {
   const facts = [node && `at ${node}`, attributes.length > 0 && `attributes changed: ${attributes.join(", ")}`];
   return [
     html("p", { class: "quiet" }, facts.filter(Boolean).join("; ")),
-    html("div", { class: "sides" }, side("Before", before, time - 1), side("After", after, time)),
+    html("div", { class: "sides" }, ...drawGraphs(side("Before", before, time - 1), side("After", after, time))),
   ];
 }
 
 function rewriteCard(rewrites) {
   const [{ rule, pass }] = rewrites;
-  return steppedCard([rule ?? "", " ", quiet(`in ${pass}`)], rewrites, drawRewrite);
+  return steppedCard([word(rule ?? ""), " ", quiet("in "), word(quiet(pass))], rewrites, drawRewrite);
 }
 
 function drawRemark(remark) {
@@ -84,16 +78,15 @@ function drawRemark(remark) {
   const blocked = remark.blocker && remark.blocker !== remark.node;
   const boxes = [box(remark.node, remark.op, remark.blocker === remark.node ? "blocker" : "subject")];
   if (blocked) boxes.push(box(remark.blocker, remark.blocker_op, "blocker"));
-  const line = (label, text) => html("p", {}, html("strong", {}, label), text);
   const words = html(
     "div",
     { class: "words" },
     line("Node: ", `${remark.node} (${remark.op})${remark.function ? ` in ${remark.function}` : ""}`),
     blocked ? line("Blocked by: ", `${remark.blocker} (${remark.blocker_op})`) : "",
-    line("Why: ", remark.message ?? ""),
-    line("What to do: ", remark.advice ?? ""),
+    line("Why: ", remark.message),
+    line("What to do: ", remark.advice),
   );
-  return [html("div", { class: "sides" }, words, drawGraph("In the result", boxes, lookUp))];
+  return [html("div", { class: "sides" }, words, ...drawGraphs({ caption: "In the result", marked: boxes, lookUp }))];
 }
 
 function remarkCard(remarks) {
@@ -106,8 +99,9 @@ function remarkCard(remarks) {
 function showHeadline() {
   const { before, after } = report;
   const folded = number(report.batch_norms_folded);
+  const batchNorms = folded + number(report.batch_norms_left);
   const figures = [
-    [`${count(folded)} of ${count(folded + number(report.batch_norms_left))}`, "batch norms folded"],
+    ...(batchNorms > 0 ? [[`${count(folded)} of ${count(batchNorms)}`, "batch norms folded"]] : []),
     [`${count(before.size.nodes)} → ${count(after.size.nodes)}`, "nodes"],
     [`${bytes(before.model_bytes)} → ${bytes(after.model_bytes)}`, "model size"],
     [seconds(report.seconds), "to optimize"],
@@ -122,6 +116,17 @@ function showHeadline() {
     if (pass.ignored_error) notes.push(`Ignored error in ${pass.name}: ${pass.ignored_error}`);
   }
   show("notes", ...notes.map((note) => html("li", {}, note)));
+}
+
+/** The inputs and outputs in force, whether they were given or assumed. */
+function showEnds() {
+  const list = (label, names) => {
+    const first = line(label, names.slice(0, MOST_ENDS).join(", "));
+    const rest = names.slice(MOST_ENDS);
+    if (rest.length === 0) return [first];
+    return [first, html("details", {}, html("summary", {}, quiet(`and ${count(rest.length)} more`)), rest.join(", "))];
+  };
+  show("ends", ...list("Inputs: ", report.inputs), ...list("Outputs: ", report.outputs));
 }
 
 function showPasses() {
@@ -151,12 +156,17 @@ function showChanges() {
     const title = html("h2", {}, "Not folded", key("subject", "left in place"), key("blocker", "in the way"));
     show("remarks", title, ...remarks.map(remarkCard));
   }
-  const kinds = groupBy(graphHistory.rewrites, ({ pass, rule }) => `${pass} ${rule}`);
+  // A rewrite of the function library, or of the order of the nodes, has nothing to draw.
+  const isDrawable = ({ added, removed, changed }) => added.length + removed.length + changed.length > 0;
+  const kinds = groupBy(graphHistory.rewrites.filter(isDrawable), ({ pass, rule }) => `${pass} ${rule}`);
+  const undrawn = groupBy(graphHistory.rewrites.filter((rewrite) => !isDrawable(rewrite)), ({ rule }) => rule);
+  const others = undrawn.map((group) => `${group[0].rule} (${count(group.length)})`).join(", ");
   // Folds are what the reader came for.
   const isFold = ([{ rule }]) => /fold_(into|affine|batch)/.test(rule);
   kinds.sort((a, b) => isFold(b) - isFold(a));
   const title = html("h2", {}, "Rewrites", key("removed"), key("added"), key("changed"));
-  show("rewrites", title, ...(kinds.length > 0 ? kinds.map(rewriteCard) : [quiet("Nothing changed.")]));
+  const idle = report.passes.some((pass) => number(pass.rewrites) > 0) ? "" : quiet("Nothing changed.");
+  show("rewrites", title, ...kinds.map(rewriteCard), line("With no node to draw: ", others), idle);
 }
 
 /** A line about one node, which opens to show its remarks and rewrites. */
@@ -192,6 +202,7 @@ function showMatches(text) {
 }
 
 showHeadline();
+showEnds();
 showChanges();
 showPasses();
 showOps();
