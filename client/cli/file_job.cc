@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "client/cli/deferred_signals.h"
 #include "client/cli/name_lists.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
+#include "passes/io/foreign_formats.h"
 #include "passes/io/model_files.h"
+#include "passes/io/saved_model_folder.h"
 
 namespace graphfold {
 namespace {
@@ -31,10 +34,11 @@ absl::Status FileJob::CheckUsage() const {
   for (const absl::string_view text : texts) {
     if (!IsUtf8(text)) return InvalidArgument(Quoted(text), " is not UTF-8");
   }
-  return absl::OkStatus();
+  return CheckDestinations(model_path, checkpoint_prefix, output_path, reports);
 }
 
 absl::StatusOr<ModelBytes> FileJob::Prepare() {
+  GF_RETURN_IF_ERROR(CheckOutputName(output_path));
   GF_ASSIGN_OR_RETURN(ModelBytes model, ReadModelFiles(model_path, checkpoint_prefix));
   if (ignore_model_extension && model.format != v1::SAVED_MODEL) {
     if (model.format == v1::GRAPH_DEF_TEXT) model.format = v1::GRAPH_DEF;
@@ -47,6 +51,21 @@ absl::StatusOr<ModelBytes> FileJob::Prepare() {
     options.set_output_format(format);
   }
   return model;
+}
+
+absl::StatusOr<std::string> FileJob::CheckResult(const ModelRopes& result) const {
+  if (result.format != v1::SAVED_MODEL) return "";
+  GF_RETURN_IF_ERROR(
+      WithContext(CheckReplaceable(output_path, result), "cannot write " + Quoted(output_path)));
+  if (!DropsCheckpoint(output_path, result)) return "";
+  return absl::StrCat("Replacing ", Quoted(output_path),
+                      " deleted the checkpoint in its variables/ ",
+                      "folder. Training cannot go on from the result.");
+}
+
+absl::Status FileJob::Write(const ModelRopes& result) const {
+  const DeferredSignals signals(output_path);
+  return WriteModelFiles(result, output_path, DeferredSignals::cancellation());
 }
 
 }  // namespace graphfold

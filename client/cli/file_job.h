@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/destinations.h"
 #include "passes/pipeline/optimize.h"
 
 namespace graphfold {
@@ -23,11 +24,24 @@ struct FileJob {
   // format that `output_path` asks for.
   v1::OptimizeOptions options;
 
-  // Checks what needs no file.
+  // The files that the command writes besides the result.
+  std::vector<ReportFile> reports;
+
+  // Checks the flags, and that nothing to be written would overwrite what must stay.
   absl::Status CheckUsage() const;
 
   // Reads the model, and completes `options`.
   absl::StatusOr<ModelBytes> Prepare();
+
+  // Refuses a result that may not replace what is at `output_path`. If it deletes a
+  // checkpoint there, returns a sentence that says so, and else nothing.
+  absl::StatusOr<std::string> CheckResult(const ModelRopes& result) const;
+
+  // A signal that ends the process meanwhile leaves nothing half written.
+  absl::Status Write(const ModelRopes& result) const;
+
+  // Where to print for people.
+  std::FILE* text_stream() const { return StreamForText(output_path, reports); }
 };
 
 }  // namespace graphfold

@@ -1,10 +1,10 @@
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
+#include "client/cli/deferred_signals.h"
 #include "client/cli/file_job.h"
 #include "client/cli/json.h"
 #include "client/cli/report_page.h"
@@ -24,12 +24,9 @@ constexpr char kExamples[] =
   graphfold optimize frozen.pb -o folded.pbtxt --passes "fold_constants fold_affine" --diff
   graphfold optimize saved_model/ -o folded_model --server 127.0.0.1:8710 --report report.json)";
 
-bool IsSamePath(const std::string& a, const std::string& b) {
-  std::error_code error;
-  const auto resolved = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  };
-  return !a.empty() && !b.empty() && resolved(a) == resolved(b) && !error;
+absl::Status WriteReport(std::string text, const std::string& path) {
+  const DeferredSignals signals(path);
+  return WriteWholeFile(Rope(SharedBytes(std::move(text))), path, DeferredSignals::cancellation());
 }
 
 class Optimizer : public Command {
@@ -62,23 +59,19 @@ class Optimizer : public Command {
 
   absl::Status CheckUsage() override {
     for (const std::string& assignment : assignments_) GF_RETURN_IF_ERROR(AddConstant(assignment));
-    for (const std::string& report : {report_path_, page_path_}) {
-      if (IsSamePath(report, job_.model_path) || IsSamePath(report, job_.output_path)) {
-        return InvalidArgument("the report and the model are both ", Quoted(report));
-      }
-    }
-    if (IsSamePath(report_path_, page_path_)) {
-      return InvalidArgument("--report and --html are both ", Quoted(page_path_));
-    }
+    if (!report_path_.empty()) job_.reports.push_back({"--report", report_path_});
+    if (!page_path_.empty()) job_.reports.push_back({"--html", page_path_});
     return job_.CheckUsage();
   }
 
   absl::Status Run() override {
-    job_.options.set_omit_diffs(!print_diff_ && report_path_.empty() && page_path_.empty());
+    job_.options.set_omit_diffs(!print_diff_ && job_.reports.empty());
     GF_ASSIGN_OR_RETURN(const Optimized result, OptimizeAndWrite());
-    const Palette palette = Palette::For(stdout);
-    if (print_diff_) PrintTo(stdout, RewritesText(result.report, palette));
-    if (!quiet_) PrintTo(stdout, ReportText(result.report, palette));
+    std::FILE* stream = job_.text_stream();
+    const Palette palette = Palette::For(stream);
+    if (print_diff_) PrintTo(stream, RewritesText(result.report, palette));
+    if (!quiet_) PrintTo(stream, ReportText(result.report, palette));
+    if (quiet_ && !warning_.empty()) PrintWarning(warning_);
     return absl::OkStatus();
   }
 
@@ -99,12 +92,12 @@ class Optimizer : public Command {
   absl::Status WriteReports(const v1::Report& report, const ModelBytes& model) const {
     if (!report_path_.empty()) {
       GF_ASSIGN_OR_RETURN(std::string json, ToJson(report));
-      GF_RETURN_IF_ERROR(WriteWholeFile(Rope(SharedBytes(std::move(json))), report_path_));
+      GF_RETURN_IF_ERROR(WriteReport(std::move(json), report_path_));
     }
     if (page_path_.empty()) return absl::OkStatus();
     GF_ASSIGN_OR_RETURN(const Model original, ReadModel(model, job_.options, {}));
     GF_ASSIGN_OR_RETURN(std::string page, ReportPage(report, original.graph, job_.model_path));
-    return WriteWholeFile(Rope(SharedBytes(std::move(page))), page_path_);
+    return WriteReport(std::move(page), page_path_);
   }
 
   // The model goes last, so that no failure leaves one behind.
@@ -113,8 +106,10 @@ class Optimizer : public Command {
     ProgressLine progress(!quiet_);
     GF_ASSIGN_OR_RETURN(Optimized result, backend_.Optimize(model, job_.options, progress));
     progress.Show("Writing");
+    GF_ASSIGN_OR_RETURN(warning_, job_.CheckResult(result.model));
+    if (!warning_.empty()) result.report.add_notes(warning_);
     GF_RETURN_IF_ERROR(WriteReports(result.report, model));
-    GF_RETURN_IF_ERROR(WriteModelFiles(result.model, job_.output_path));
+    GF_RETURN_IF_ERROR(job_.Write(result.model));
     return result;
   }
 
@@ -123,6 +118,8 @@ class Optimizer : public Command {
   std::vector<std::string> assignments_;
   std::string report_path_;
   std::string page_path_;
+  // A note of the report that even --quiet does not hide.
+  std::string warning_;
   bool print_diff_ = false;
   bool quiet_ = false;
 };

@@ -64,6 +64,12 @@ void PrintError(absl::string_view message) {
                                " ", lines, "\n"));
 }
 
+void PrintWarning(absl::string_view message) {
+  PrintTo(stderr,
+          absl::StrCat("graphfold: ", Palette::For(stderr).Paint(Color::kYellow, "warning:"), " ",
+                       Printable(message), "\n"));
+}
+
 ProgressLine::ProgressLine(bool wanted) : enabled_(wanted && IsTerminal(stderr)) {}
 
 ProgressLine::~ProgressLine() { Show(""); }

@@ -27,8 +27,9 @@ class Palette {
 std::string Printable(absl::string_view text);
 
 void PrintTo(std::FILE* stream, absl::string_view text);
-// "graphfold: error: MESSAGE" on standard error.
+// "graphfold: error: MESSAGE" or "graphfold: warning: MESSAGE" on standard error.
 void PrintError(absl::string_view message);
+void PrintWarning(absl::string_view message);
 
 // One line on standard error that is overwritten as work goes on, and erased at
 // the end. It shows only on a terminal.

@@ -8,7 +8,6 @@
 #include "client/cli/file_job.h"
 #include "client/cli/report_text.h"
 #include "passes/base/status_macros.h"
-#include "passes/io/model_files.h"
 
 namespace graphfold {
 namespace {
@@ -46,16 +45,19 @@ class GraphTransformer : public Command {
     });
   }
 
-  absl::Status CheckUsage() override { return job_.CheckUsage(); }
-
-  absl::Status Run() override {
+  absl::Status CheckUsage() override {
     ExpandHome(job_.model_path);
     ExpandHome(job_.output_path);
+    return job_.CheckUsage();
+  }
+
+  absl::Status Run() override {
     job_.ignore_model_extension = true;
     job_.options.set_output_format(output_as_text_ ? v1::GRAPH_DEF_TEXT : v1::GRAPH_DEF);
     job_.options.set_omit_diffs(true);
     GF_ASSIGN_OR_RETURN(const Optimized result, TransformAndWrite());
-    if (!quiet_) PrintTo(stdout, ReportText(result.report, Palette::For(stdout)));
+    std::FILE* stream = job_.text_stream();
+    if (!quiet_) PrintTo(stream, ReportText(result.report, Palette::For(stream)));
     return absl::OkStatus();
   }
 
@@ -64,7 +66,7 @@ class GraphTransformer : public Command {
     GF_ASSIGN_OR_RETURN(const ModelBytes model, job_.Prepare());
     ProgressLine progress(!quiet_);
     GF_ASSIGN_OR_RETURN(Optimized result, backend_.Optimize(model, job_.options, progress));
-    GF_RETURN_IF_ERROR(WriteModelFiles(result.model, job_.output_path));
+    GF_RETURN_IF_ERROR(job_.Write(result.model));
     return result;
   }
 

@@ -38,6 +38,11 @@ absl::Status WriteAll(int descriptor, absl::string_view bytes, std::optional<siz
   return absl::OkStatus();
 }
 
+// A file that is opened for appending ignores the offsets of writes.
+bool TakesWritesInAnyOrder(int descriptor) {
+  return lseek(descriptor, 0, SEEK_CUR) == 0 && (fcntl(descriptor, F_GETFL) & O_APPEND) == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
@@ -59,8 +64,8 @@ absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
                      absl::string_view(static_cast<const char*>(start), size));
 }
 
-absl::Status StreamTo(int descriptor, const Rope& bytes) {
-  const bool in_parallel = bytes.size() > kStreamBytes && lseek(descriptor, 0, SEEK_CUR) == 0;
+absl::Status StreamTo(int descriptor, const Rope& bytes, const Cancellation& cancellation) {
+  const bool in_parallel = bytes.size() > kStreamBytes && TakesWritesInAnyOrder(descriptor);
   std::vector<absl::Status> statuses(in_parallel ? kWriters : 1);
   const size_t scratch_size = std::min(kStreamBytes, bytes.size());
   std::vector<char> scratch(statuses.size() * scratch_size);
@@ -73,8 +78,11 @@ absl::Status StreamTo(int descriptor, const Rope& bytes) {
           offset, std::min(kStreamBytes, bytes.size() - offset), &scratch[writer * scratch_size]);
       statuses[writer] =
           WriteAll(descriptor, piece, in_parallel ? std::optional(offset) : std::nullopt);
+      statuses[writer].Update(cancellation.Check());
     }
   });
+  // Whoever shares the descriptor goes on after these bytes.
+  if (in_parallel) lseek(descriptor, static_cast<off_t>(bytes.size()), SEEK_SET);
   statuses.front().Update(statuses.back());
   return statuses.front();
 }

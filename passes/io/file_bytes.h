@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "passes/base/cancellation.h"
 #include "passes/base/rope.h"
 #include "passes/base/shared_bytes.h"
 
@@ -12,8 +13,8 @@ namespace graphfold {
 // file is replaced or deleted, but nobody may shorten it while they are in use.
 absl::StatusOr<SharedBytes> MapFile(const std::string& path);
 
-// Writes all of `bytes` to `descriptor`. Lazy pieces pass through a small
+// Writes all of `bytes` to `descriptor`, from its position on. Lazy pieces pass through a small
 // buffer, so they never need memory of their own.
-absl::Status StreamTo(int descriptor, const Rope& bytes);
+absl::Status StreamTo(int descriptor, const Rope& bytes, const Cancellation& cancellation);
 
 }  // namespace graphfold

@@ -7,9 +7,12 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/graph/wire.h"
+#include "passes/io/foreign_formats.h"
 #include "passes/io/graph_def.h"
 #include "passes/io/meta_graph.h"
+#include "passes/io/part_names.h"
 #include "passes/io/saved_model.h"
+#include "passes/io/saved_values.h"
 #include "passes/io/serving.h"
 #include "passes/io/text_proto.h"
 
@@ -78,6 +81,30 @@ absl::StatusOr<Model> ReadGraph(const ModelBytes& bytes, const Resources& resour
   return ReadGraphPart(*format, part->bytes, resources);
 }
 
+// Names the kind of file that stands where the graph should be, if it is a known one.
+absl::Status CheckGraphIsNotForeign(const ModelBytes& bytes) {
+  for (const auto& [name, content] : bytes.parts) {
+    if (name != kGraphPart && name != kSavedModelPart && name != kSavedModelTextPart) continue;
+    if (const auto description = DescribeForeignFile(content.view())) {
+      return InvalidArgument(name == kGraphPart ? "the model" : name, " is ", *description);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Git LFS often holds only a model's weights, which would then seem cut short.
+absl::Status CheckWeightsAreDownloaded(const ModelBytes& bytes) {
+  for (const auto& [name, content] : bytes.parts) {
+    if (!absl::StartsWith(name, kVariablesPrefix) && !absl::StartsWith(name, kCheckpointPrefix)) {
+      continue;
+    }
+    if (const auto description = DescribeLfsPointer(content.view())) {
+      return InvalidArgument(Quoted(name), " is ", *description);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status AppendAsText(absl::string_view graph_fields, Rope& out) {
   tf::GraphDef proto;
   if (!proto.ParseFromArray(graph_fields.data(), static_cast<int>(graph_fields.size()))) {
@@ -130,7 +157,10 @@ absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptio
   if (bytes.format != v1::SAVED_MODEL && options.output_format() == v1::SAVED_MODEL) {
     return InvalidArgument("a SavedModel can be written only from a SavedModel");
   }
-  GF_ASSIGN_OR_RETURN(Model model, ReadGraph(bytes, resources));
+  absl::StatusOr<Model> read = ReadGraph(bytes, resources);
+  if (!read.ok()) GF_RETURN_IF_ERROR(CheckGraphIsNotForeign(bytes));
+  GF_ASSIGN_OR_RETURN(Model model, std::move(read));
+  if (HasVariables(model.graph)) GF_RETURN_IF_ERROR(CheckWeightsAreDownloaded(bytes));
   if (IsForServing(bytes)) {
     GF_RETURN_IF_ERROR(PrepareForServing(bytes, options, resources, model));
     PinNamedNodes(model);

@@ -1,6 +1,7 @@
 #include "passes/io/model_files.h"
 
 #include <filesystem>
+#include <fstream>
 #include <string>
 #include <vector>
 
@@ -39,18 +40,39 @@ TEST_F(SavedModelFolder, NoPartNameLeadsOutOfIt) {
 }
 
 TEST_F(SavedModelFolder, IsReplacedWholeOrNotAtAll) {
-  ASSERT_EQ(FaultOfWriting("assets/old"), "");
+  ASSERT_EQ(FaultOfWriting("fingerprint.pb"), "");
   EXPECT_THAT(FaultOfWriting("saved_model.pb"), HasSubstr("cannot be opened"));
-  EXPECT_TRUE(fs::exists(root_ + "/out/assets/old"));
+  EXPECT_TRUE(fs::exists(root_ + "/out/fingerprint.pb"));
   ASSERT_EQ(FaultOfWriting("assets/new"), "");
-  EXPECT_FALSE(fs::exists(root_ + "/out/assets/old"));
+  EXPECT_FALSE(fs::exists(root_ + "/out/fingerprint.pb"));
   EXPECT_TRUE(fs::exists(root_ + "/out/assets/new"));
 }
 
 TEST_F(SavedModelFolder, NeverReplacesOtherFiles) {
-  ASSERT_EQ(FaultOfWriting("notes.txt"), "");
-  EXPECT_THAT(FaultOfWriting("assets/new"), HasSubstr("'notes.txt', which is no part"));
-  EXPECT_TRUE(fs::exists(root_ + "/out/notes.txt"));
+  for (const std::string name : {"notes.txt", "assets/a/b/c", "assets.extra/warmup", "debug/notes",
+                                 "variables/variables.data-00000-of-00001.bak"}) {
+    ASSERT_EQ(FaultOfWriting(name), "");
+    EXPECT_THAT(FaultOfWriting("assets/new"), HasSubstr("'" + name + "', which is no part"));
+    EXPECT_TRUE(fs::exists(root_ + "/out/" + name));
+    fs::remove_all(root_ + "/out");
+  }
+}
+
+TEST_F(SavedModelFolder, ReplacesAnUnlistedFileOnlyWithTheSameBytes) {
+  ASSERT_EQ(FaultOfWriting("assets.extra/warmup"), "");
+  EXPECT_EQ(FaultOfWriting("assets.extra/warmup"), "");
+  std::ofstream(root_ + "/out/assets.extra/warmup") << "BYTES";
+  EXPECT_THAT(FaultOfWriting("assets.extra/warmup"), HasSubstr("differs from the model's"));
+}
+
+TEST_F(SavedModelFolder, ACancelledWriteLeavesNothing) {
+  const Rope bytes(SharedBytes(std::string("bytes")));
+  const ModelRopes model{.format = v1::SAVED_MODEL, .parts = {{"saved_model.pb", bytes}}};
+  const Cancellation cancellation;
+  cancellation.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(WriteModelFiles(model, root_ + "/out", cancellation)));
+  EXPECT_TRUE(absl::IsCancelled(WriteWholeFile(bytes, root_ + "/file", cancellation)));
+  EXPECT_TRUE(fs::is_empty(root_));
 }
 
 }  // namespace
