@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/likely_ends.h"
+#include "client/cli/likely_outputs.h"
 #include "client/cli/local_model.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/analysis/batch_norm.h"
@@ -15,6 +16,7 @@
 #include "passes/base/text.h"
 #include "passes/graph/verifier.h"
 #include "passes/io/function_def.h"
+#include "passes/io/model_location.h"
 #include "passes/io/saved_state.h"
 #include "passes/io/tensor_name.h"
 #include "passes/pipeline/optimize.h"
@@ -24,6 +26,12 @@ namespace graphfold {
 namespace {
 
 using cli::Inspection;
+
+constexpr char kNothingToCall[] =
+    "The model has no signature, so its graph calls none of its functions. Load it with "
+    "tf.saved_model.load, and save it again with tf.saved_model.save(model, FOLDER, "
+    "signatures=FUNCTION.get_concrete_function(...)).";
+
 using Tensors = google::protobuf::RepeatedPtrField<Inspection::Tensor>;
 
 void Describe(absl::string_view name, DType dtype, const PartialShape& shape,
@@ -143,7 +151,7 @@ absl::StatusOr<NodeList> AddOutputs(const InspectionRequest& request, const Grap
     GF_ASSIGN_OR_RETURN(outputs.emplace_back(), FindValue(graph, name, "output"));
   }
   if (outputs.empty()) {
-    for (const Node* node : LikelyOutputs(graph)) outputs.push_back(node->output());
+    for (const Node* node : LikelyOutputs(graph, shapes)) outputs.push_back(node->output());
   }
   NodeList nodes;
   for (const Value output : outputs) {
@@ -153,37 +161,60 @@ absl::StatusOr<NodeList> AddOutputs(const InspectionRequest& request, const Grap
   return nodes;
 }
 
-void AddInputsAndUnusedNodes(const Graph& graph, const std::vector<bool>& needed, Shapes& shapes,
-                             Inspection& inspection) {
+void AddUnusedNodes(const Graph& graph, const std::vector<bool>& needed, Inspection& inspection) {
   for (const Node* node : graph.Nodes()) {
-    if (!needed[node->id()]) {
-      inspection.add_unused_nodes(std::string(node->name()));
-      const size_t bytes = node->value() == nullptr ? 0 : node->value()->stored_bytes();
-      inspection.set_unused_weight_bytes(inspection.unused_weight_bytes() + bytes);
-    } else if (IsPlaceholder(node->op())) {
-      // What a signature feeds is the caller's to choose.
-      if (const size_t branches = node->fed() ? 0 : BranchesDrivenBy(*node, shapes); branches > 0) {
-        Inspection::Switch& found = *inspection.add_learning_phase_switches();
-        Describe(node->output(), shapes, *found.mutable_placeholder());
-        found.set_branches(branches);
-      } else if (!inspection.outputs().empty()) {
-        Describe(node->output(), shapes, *inspection.add_inputs());
-      }
-    }
+    if (needed[node->id()]) continue;
+    inspection.add_unused_nodes(std::string(node->name()));
+    const size_t bytes = node->value() == nullptr ? 0 : node->value()->stored_bytes();
+    inspection.set_unused_weight_bytes(inspection.unused_weight_bytes() + bytes);
   }
 }
 
-v1::OptimizeOptions SuggestedOptions(const Inspection& inspection) {
+// A placeholder is either set to its value for inference, or an input.
+void AddPlaceholder(const Node& node, Constants& constants, Shapes& shapes, Inspection& inspection,
+                    v1::OptimizeOptions& options) {
+  const std::string name(node.name());
+  // What a signature feeds is the caller's to choose.
+  const std::optional<int> without_dropout =
+      node.fed() ? std::nullopt : ValueWithoutDropout(node, constants, shapes);
+  const size_t branches = node.fed() ? 0 : BranchesDrivenBy(node, shapes);
+  if (without_dropout) {
+    (*options.mutable_constants())[name] = absl::StrCat(*without_dropout);
+  } else if (branches > 0) {
+    Inspection::Switch& found = *inspection.add_learning_phase_switches();
+    Describe(node.output(), shapes, *found.mutable_placeholder());
+    found.set_branches(branches);
+    (*options.mutable_constants())[name] = node.output_type() == DType::kBool ? "false" : "0";
+  } else if (!inspection.outputs().empty()) {
+    Describe(node.output(), shapes, *inspection.add_inputs());
+    options.add_inputs(name);
+  }
+}
+
+// Adds how the model is called and what that leaves unused. Returns the options to suggest.
+absl::StatusOr<v1::OptimizeOptions> AddEnds(const InspectionRequest& request, const Graph& graph,
+                                            Inspection& inspection) {
+  const Resources resources;
+  Constants constants(resources);
+  Shapes shapes(graph, constants);
   v1::OptimizeOptions options;
   options.set_omit_diffs(true);
-  for (const auto& input : inspection.inputs()) options.add_inputs(input.name());
-  for (const auto& output : inspection.outputs()) options.add_outputs(output.name());
-  for (const auto& found : inspection.learning_phase_switches()) {
-    const Inspection::Tensor& placeholder = found.placeholder();
-    (*options.mutable_constants())[placeholder.name()] =
-        placeholder.type() == "bool" ? "false" : "0";
+  GF_ASSIGN_OR_RETURN(NodeList ends, AddOutputs(request, graph, shapes, inspection));
+  if (ends.empty()) return options;
+  if (!inspection.outputs().empty()) {
+    options.set_output_format(v1::GRAPH_DEF);
+    for (const auto& output : inspection.outputs()) options.add_outputs(output.name());
+    for (const Node* initializer : TableInitializers(graph, Ancestry(graph, ends))) {
+      options.add_outputs(std::string(initializer->name()));
+      ends.push_back(initializer);
+    }
   }
-  if (!options.outputs().empty()) options.set_output_format(v1::GRAPH_DEF);
+  const std::vector<bool> needed = Ancestry(graph, ends);
+  AddUnusedNodes(graph, needed, inspection);
+  for (const Node* node : graph.Nodes()) {
+    if (!needed[node->id()] || !IsPlaceholder(node->op())) continue;
+    AddPlaceholder(*node, constants, shapes, inspection, options);
+  }
   return options;
 }
 
@@ -226,16 +257,6 @@ void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
   *forecast.mutable_size() = trial->report.after().size();
 }
 
-// A saver writes PREFIX.meta beside PREFIX.index.
-std::string CheckpointBeside(const std::filesystem::path& model) {
-  std::filesystem::path prefix = model;
-  prefix.replace_extension();
-  std::error_code error;
-  const bool found =
-      model.extension() == ".meta" && std::filesystem::exists(prefix.string() + ".index", error);
-  return found ? prefix.string() : "";
-}
-
 }  // namespace
 
 absl::StatusOr<Inspection> Inspect(InspectionRequest request) {
@@ -244,17 +265,17 @@ absl::StatusOr<Inspection> Inspect(InspectionRequest request) {
                       LocalModel::Read(request.path, request.checkpoint_prefix));
   const Graph& graph = local.model.graph;
   GF_RETURN_IF_ERROR(Verify(graph));
-  const Resources resources;
-  Constants constants(resources);
-  Shapes shapes(graph, constants);
 
   Inspection inspection;
   AddSizes(local, inspection);
   if (local.model.meta != nullptr) AddSignatures(*local.model.meta, inspection);
-  GF_ASSIGN_OR_RETURN(const NodeList ends, AddOutputs(request, graph, shapes, inspection));
-  AddInputsAndUnusedNodes(graph, Ancestry(graph, ends), shapes, inspection);
-  const v1::OptimizeOptions options = SuggestedOptions(inspection);
+  GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options, AddEnds(request, graph, inspection));
   GF_RETURN_IF_ERROR(AddBatchNormOps(graph, inspection));
+  if (local.bytes.format == v1::SAVED_MODEL && inspection.signatures().empty() &&
+      inspection.outputs().empty()) {
+    inspection.mutable_forecast()->set_error(kNothingToCall);
+    return inspection;
+  }
   AddArithmeticBatchNorms(local.bytes, options, graph, inspection);
   AddNextCommand(request, options, inspection);
   AddForecast(local.bytes, options, inspection);

@@ -109,6 +109,9 @@ void AppendShellWord(std::string* out, const std::string& word) {
 
 std::string NextStep(const Inspection& inspection, const Palette& palette) {
   const Inspection::Forecast& forecast = inspection.forecast();
+  if (inspection.next_command().empty()) {
+    return absl::StrCat(palette.Paint(Color::kBold, "Next:"), "\n  ", forecast.error(), "\n");
+  }
   std::string outcome = "would fail: " + forecast.error();
   if (forecast.error().empty()) {
     const uint64_t total = forecast.batch_norms_folded() + forecast.batch_norms_left();

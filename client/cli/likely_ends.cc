@@ -1,40 +1,75 @@
 #include "client/cli/likely_ends.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/match.h"
 
 namespace graphfold {
 namespace {
 
-bool IsResult(const Node& node) {
-  return node.is_sink() && node.output_count() != 0 && node.input_count() > 0 &&
-         !IsPlaceholder(node.op());
+// Whether `node` may fill a table that it takes. `from_outside` marks what depends on a
+// checkpoint, as a saver's import does, or on a feed.
+bool FillsTable(const Node& node, const std::vector<bool>& from_outside) {
+  const absl::string_view op = NameOf(node.op());
+  // The path of a vocabulary is often fed.
+  if (absl::StartsWith(op, "InitializeTable")) return true;
+  const bool may_fill =
+      absl::StartsWith(op, "LookupTableImport") || node.op() == Op::kStatefulPartitionedCall;
+  return may_fill && !from_outside[node.id()];
 }
 
-bool IsDebris(const Node& node) {
-  const bool names_branch = node.op() == Op::kIdentity && IsSwitch(node.input(0).node->op());
-  return names_branch || IsControlFlow(node.op()) ||
-         absl::StrContains(NameOf(node.op()), "Summary") ||
-         std::ranges::any_of(node.def().inputs, &ArgDef::is_ref);
-}
-
-// Marks, by id, the nodes whose value depends on a plain placeholder.
-std::vector<bool> FedByPlaceholders(const Graph& graph) {
+std::vector<bool> RestoredOrFedIntoCalls(const Graph& graph) {
   std::vector<bool> marked(graph.id_limit());
-  NodeList pending = graph.Nodes();
-  std::erase_if(pending, [](const Node* node) {
-    return !IsPlaceholder(node->op()) || node->input_count() > 0;
-  });
-  while (!pending.empty()) {
-    const Node& node = *pending.back();
-    pending.pop_back();
-    for (const Link& use : node.uses()) {
-      if (!marked[use.node->id()]) pending.push_back(use.node);
-      marked[use.node->id()] = true;
-    }
+  for (const Node* node : graph.ProducersFirst()) {
+    const bool is_call = node->op() == Op::kStatefulPartitionedCall;
+    marked[node->id()] =
+        absl::StartsWith(NameOf(node->op()), "Restore") ||
+        std::ranges::any_of(node->inputs(), [&](const Input& input) {
+          return marked[input.node->id()] || (is_call && IsPlaceholder(input.node->op()));
+        });
   }
   return marked;
+}
+
+// The op that runs all of `initializers` and nothing else, such as init_all_tables, or null.
+const Node* GroupOf(const NodeList& initializers) {
+  for (const Link& waiter : initializers.front()->control_users()) {
+    const Node& group = *waiter.node;
+    if (group.op() == Op::kNoOp &&
+        std::ranges::is_permutation(NodesOf(group.controls()), initializers)) {
+      return &group;
+    }
+  }
+  return nullptr;
+}
+
+bool IsSum(Op op) { return op == Op::kAdd || op == Op::kAddV2; }
+
+// Whether `value` is a uniform draw, which may have been scaled and shifted to its range.
+bool IsDraw(Value value) {
+  const Node* node = value.node;
+  if (IsSum(node->op())) node = node->input(0).node;
+  if (node->op() == Op::kMul) node = node->input(0).node;
+  return absl::StrContains(NameOf(node->op()), "RandomUniform");
+}
+
+// A dropout's mask is Floor(keep + draw) or draw >= rate. Gives the value at `use` that keeps all.
+std::optional<int> ValueThatKeepsAll(const Link& use) {
+  const Node& node = *use.node;
+  if (node.op() == Op::kGreaterEqual && use.slot == 1 && IsDraw(node.input(0))) return 0;
+  const auto is_floor = [](const Link& next) { return next.node->op() == Op::kFloor; };
+  if (IsSum(node.op()) && IsDraw(node.input(1 - use.slot)) &&
+      std::ranges::any_of(node.uses(), is_floor)) {
+    return 1;
+  }
+  return std::nullopt;
+}
+
+bool SubtractsFromOne(const Link& use, Constants& constants) {
+  if (use.node->op() != Op::kSub || use.slot != 1) return false;
+  const std::optional<Tensor> first = constants.TensorOf(use.node->input(0));
+  return first && first->shape().empty() && IsFloating(first->dtype()) && first->DoubleAt(0) == 1;
 }
 
 bool Chooses(const Link& use, bool known_scalar) {
@@ -52,18 +87,35 @@ bool HandsOn(const Link& use) {
 
 }  // namespace
 
-NodeList LikelyOutputs(const Graph& graph) {
-  NodeList outputs = graph.Nodes();
-  // Each test narrows the choice, unless it would leave nothing.
-  const auto prefer = [&](const auto& test) {
-    if (std::ranges::any_of(outputs, test))
-      std::erase_if(outputs, [&](const Node* node) { return !test(node); });
+NodeList TableInitializers(const Graph& graph, const std::vector<bool>& needed) {
+  const std::vector<bool> from_outside = RestoredOrFedIntoCalls(graph);
+  const auto is_needed_table = [&](const Input& input) {
+    return needed[input.node->id()] && absl::StrContains(NameOf(input.node->op()), "HashTable");
   };
-  std::erase_if(outputs, [](const Node* node) { return !IsResult(*node); });
-  const std::vector<bool> varies = FedByPlaceholders(graph);
-  prefer([&](const Node* node) { return varies[node->id()]; });
-  prefer([](const Node* node) { return !IsDebris(*node); });
-  return outputs;
+  NodeList initializers = graph.Nodes();
+  std::erase_if(initializers, [&](const Node* node) {
+    return needed[node->id()] || !FillsTable(*node, from_outside) ||
+           std::ranges::none_of(node->inputs(), is_needed_table);
+  });
+  const Node* group = initializers.empty() ? nullptr : GroupOf(initializers);
+  return group == nullptr ? initializers : NodeList{group};
+}
+
+std::optional<int> ValueWithoutDropout(const Node& placeholder, Constants& constants,
+                                       Shapes& shapes) {
+  if (shapes.RankOf(placeholder.output()) > 0) return std::nullopt;
+  // Each node holds the placeholder's value or, if it is flagged, one minus that.
+  std::vector<std::pair<const Node*, bool>> pending = {{&placeholder, false}};
+  while (!pending.empty()) {
+    const auto [node, is_complement] = pending.back();
+    pending.pop_back();
+    for (const Link& use : node->uses()) {
+      if (const auto value = ValueThatKeepsAll(use)) return is_complement ? 1 - *value : *value;
+      if (HandsOn(use)) pending.emplace_back(use.node, is_complement);
+      if (SubtractsFromOne(use, constants)) pending.emplace_back(use.node, !is_complement);
+    }
+  }
+  return std::nullopt;
 }
 
 size_t BranchesDrivenBy(const Node& placeholder, Shapes& shapes) {
