@@ -94,6 +94,18 @@ def test_a_saved_model_goes_to_a_folder_or_a_file(client, tmp_path, destination)
     assert graphfold.verify(tmp_path / "model", path)
 
 
+def test_a_saved_model_replaces_itself_and_keeps_the_users_files(client, tmp_path):
+    tf.saved_model.save(Normalized(), tmp_path)
+    mine = [tmp_path / name for name in ("assets/a", "assets.extra/b/c", "variables/best.bak")]
+    for file in mine:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(file.name)
+    _, report = client.optimize(tmp_path, destination=tmp_path)
+    assert any("checkpoint" in note for note in report.notes)
+    assert not (tmp_path / "variables" / "variables.index").exists()
+    assert [file.read_text() for file in mine] == ["a", "c", "best.bak"]
+
+
 def test_freezes_from_a_checkpoint(client, tmp_path):
     with tf.Graph().as_default() as graph, tf1.Session() as session:
         gain = tf1.get_variable("gain", [3])

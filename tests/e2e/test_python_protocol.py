@@ -1,6 +1,9 @@
 """The Python client against a scripted server, for the answers that a real one does not give."""
 
 import pickle
+import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -199,6 +202,8 @@ def test_replaces_a_saved_model_with_chunks_that_span_parts(scripted, saved_mode
         (".", "'model', which is no part of a SavedModel"),
         ("missing/out", "its folder does not exist"),
         ("out.KERAS", "graphfold writes .pb"),
+        ("m.tflite", "not .tflite files"),
+        ("M.Onnx", "not .onnx files"),
         ("model/saved_model.pb", "name the folder"),
     ],
 )
@@ -207,6 +212,92 @@ def test_refuses_a_destination_before_it_sends(scripted, saved_model, destinatio
     with pytest.raises(graphfold.ModelError, match=message):
         client.optimize(saved_model, destination=saved_model.parent / destination)
     assert server.calls == []
+
+
+USERS_FILES = {
+    "assets/README": b"1",
+    "assets.extra/notes/today.txt": b"2",
+    "debug/trace.json": b"3",
+    "variables/best.bak": b"4",
+    "variables/old/variables.index": b"5",
+}
+
+
+def add_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def test_an_earlier_result_is_replaced_and_the_users_files_stay(scripted, saved_model, tmp_path):
+    out = tmp_path / "out"
+    earlier = ["saved_model.pbtxt", "assets/a", "debug/saved_model_debug_info.pb"]
+    earlier += ["variables/variables.index", "variables/variables.data-00000-of-00001"]
+    add_files(out, USERS_FILES | dict.fromkeys(earlier, b"earlier"))
+    (out / "debug" / "latest").symlink_to("nowhere")
+    _, client = scripted(result({"saved_model.pb": 3, "assets/a": 3}, b"newnew"))
+    _, report = client.optimize(saved_model, destination=out)
+    assert files_under(out) == USERS_FILES | {"saved_model.pb": b"new", "assets/a": b"new"}
+    assert (out / "debug" / "latest").is_symlink()
+    assert not report.notes
+
+
+def test_a_users_file_in_the_way_of_a_folder_stops_the_write(scripted, saved_model, tmp_path):
+    add_files(tmp_path / "out", {"saved_model.pb": b"earlier", "assets/sub": b"mine"})
+    before = files_under(tmp_path)
+    _, client = scripted(result({"saved_model.pb": 2, "assets/sub/a": 2}, b"done"))
+    with pytest.raises(graphfold.ModelError, match="'assets/sub' would be lost"):
+        client.optimize(saved_model, destination=tmp_path / "out")
+    assert files_under(tmp_path) == before
+
+
+def test_says_when_a_model_loses_its_checkpoint_in_place(scripted, saved_model):
+    add_files(saved_model, {"variables/best.bak": b"mine"})
+    _, client = scripted(result({"saved_model.pb": 4}, b"done"))
+    first, second = (client.optimize(saved_model, destination=saved_model)[1] for _ in range(2))
+    assert "checkpoint in variables/ is gone" in first.notes[0] and not second.notes
+    assert files_under(saved_model) == {"saved_model.pb": b"done", "variables/best.bak": b"mine"}
+
+
+# Sends itself a signal as it calls a function of the client's.
+INTERRUPTED = """
+import signal, sys, graphfold
+address, model, number, function = sys.argv[1:]
+
+def trace(frame, event, _):
+    if frame.f_code.co_name == function and "graphfold" in frame.f_code.co_filename:
+        sys.settrace(None)
+        signal.raise_signal(int(number))
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.settrace(trace)
+graphfold.Client(address).optimize(model, destination=model)
+"""
+
+
+@pytest.mark.parametrize(
+    ("stop", "function", "graph"),
+    [
+        (signal.SIGINT, "finish", b"\x08old"),
+        (signal.SIGKILL, "finish", b"\x08old"),
+        (signal.SIGINT, "_path_inside", b"done"),
+        (signal.SIGTERM, "_path_inside", b"done"),
+    ],
+    ids=["INT-receiving", "KILL-receiving", "INT-writing", "TERM-writing"],
+)
+def test_an_interrupted_write_leaves_one_whole_model(scripted, saved_model, stop, function, graph):
+    server, _ = scripted(result({"saved_model.pb": 4}, b"done"))
+    arguments = [server.address, saved_model, str(stop.value), function]
+    assert subprocess.run([sys.executable, "-c", INTERRUPTED, *arguments]).returncode == -stop
+    assert list(saved_model.parent.iterdir()) == [saved_model]
+    assert (saved_model / "saved_model.pb").read_bytes() == graph
+
+
+def test_a_serving_folder_suggests_its_highest_version(scripted, tmp_path):
+    add_files(tmp_path, {f"{name}/saved_model.pb": b"" for name in ("2", "9", "10", "old")})
+    (tmp_path / "11").mkdir()
+    with pytest.raises(graphfold.ModelError, match="did you mean '.*/10'"):
+        scripted(DONE)[1].optimize(tmp_path, destination=tmp_path / "out")
 
 
 def test_a_file_that_changes_between_attempts_is_an_error(scripted, tmp_path):

@@ -184,6 +184,7 @@ class Client:
             for response in responses:
                 if response.HasField("result") and upload.error is None:
                     chunks = (each.chunk for each in responses)
+                    response.result.report.notes.extend(parcel.notes)
                     return parcel.unpack(response.result.model, chunks), response.result.report
                 if response.HasField("progress") and on_progress is not None:
                     step = response.progress

@@ -56,6 +56,8 @@ class Parcel:
     # The ends that the model itself declares, which stand if the caller gives none.
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    # What the report must add about giving the result back, which the server cannot know.
+    notes: Sequence[str] = ()
 
     def header(self) -> ModelHeader:
         parts = [ModelHeader.Part(name=part.name, size=part.size) for part in self.parts]
