@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ ERROR_TAG = "graphfold.error"
 POSTPONED_TAG = "graphfold.postponed"
 
 _LONGEST_REASON = 2000
+_VERSION_URI = re.compile(r"models:/(?P<name>.+)/(?P<version>\d+)")
+# An error ends with the time at which its version was created. A rename keeps that time and a copy
+# gets a new one, while both keep the tags.
+_STAMP_START = " [for the version created at "
 
 
 @dataclass(frozen=True)
@@ -67,16 +72,18 @@ class Registry:
             return []
         model_tags = self._client.get_registered_model(name).tags
         lent = {key: model_tags[key] for key in (OPTIMIZE_TAG, PIPELINE_TAG) if key in model_tags}
-        results = {each.tags.get(SOURCE_TAG): each.version for each in versions}
         waiting = []
         for each in versions:
             source = Source(name, str(each.version), lent | each.tags)
-            if source.choice == "false" or _is_settled(source):
+            if source.choice == "false" or self._is_settled(each):
                 continue
-            if source.uri in results:
-                # The hook was stopped between registering the result and saying so.
-                self._link(source, results[source.uri])
-            else:
+            if ERROR_TAG in each.tags:
+                # It came with a copy, and tells of another version.
+                self._client.delete_model_version_tag(name, source.version, ERROR_TAG)
+            if result := self._result_of(each, versions):
+                # The model was renamed, or the hook was stopped before it could name the result.
+                self._link(source, result)
+            elif not self._names_own_model(each, RESULT_TAG):
                 waiting.append(source)
         return waiting
 
@@ -102,10 +109,47 @@ class Registry:
         return str(result.version)
 
     def fail(self, source: Source, reason: str) -> None:
-        self._settle(source, ERROR_TAG, reason)
+        stamp = _stamp(self._client.get_model_version(source.name, source.version))
+        self._settle(source, ERROR_TAG, reason[: _LONGEST_REASON - len(stamp)] + stamp)
 
     def postpone(self, source: Source, reason: str) -> None:
         self._tag(source, POSTPONED_TAG, reason)
+
+    def _is_settled(self, version: Any) -> bool:
+        has_result = version.tags.get(RESULT_TAG, "").startswith(_uri(version.name, ""))
+        return has_result or SOURCE_TAG in version.tags or self._has_own_error(version)
+
+    def _has_own_error(self, version: Any) -> bool:
+        error = version.tags.get(ERROR_TAG)
+        if error is None:
+            return False
+        if _STAMP_START in error:
+            return error.endswith(_stamp(version))
+        # Users and release 0.1.0 write no stamp. A copy's error is then inherited if its origin
+        # has the same one.
+        origin = _origin(version)
+        original = origin and _if_present(self._client.get_model_version, *origin.groups())
+        return not original or original.tags.get(ERROR_TAG) != error
+
+    def _result_of(self, source: Any, versions: list[Any]) -> str | None:
+        for each in versions:
+            has_number = each.tags.get(SOURCE_TAG, "").endswith(f"/{source.version}")
+            if has_number and self._names_own_model(each, SOURCE_TAG):
+                return str(each.version)
+        return None
+
+    def _names_own_model(self, version: Any, key: str) -> bool:
+        """Whether the tag names a version of the same model, by its present or a former name."""
+        named = _VERSION_URI.fullmatch(version.tags.get(key, ""))
+        if named is None:
+            return False
+        if named["name"] == version.name:
+            return True
+        if _origin(version):
+            return False
+        # Tags may also be copied by hand. A former name is free, or was taken again later.
+        other = _if_present(self._client.get_registered_model, named["name"])
+        return other is None or other.creation_timestamp > version.creation_timestamp
 
     def _link(self, source: Source, result_version: str) -> None:
         self._settle(source, RESULT_TAG, _uri(source.name, result_version))
@@ -147,7 +191,20 @@ def _uri(name: str, version: str) -> str:
     return f"models:/{name}/{version}"
 
 
-def _is_settled(source: Source) -> bool:
-    # A version that was copied from another model brings that one's tags.
-    has_result = source.tags.get(RESULT_TAG, "").startswith(_uri(source.name, ""))
-    return has_result or SOURCE_TAG in source.tags or ERROR_TAG in source.tags
+def _origin(version: Any) -> re.Match[str] | None:
+    """The version that this one is a copy of."""
+    return _VERSION_URI.fullmatch(version.source or "")
+
+
+def _stamp(version: Any) -> str:
+    created = datetime.fromtimestamp(version.creation_timestamp / 1000, timezone.utc)
+    return f"{_STAMP_START}{created.isoformat(timespec='milliseconds')}]"
+
+
+def _if_present(get: Callable[..., Any], *keys: str) -> Any:
+    try:
+        return get(*keys)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
