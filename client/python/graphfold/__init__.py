@@ -3,6 +3,7 @@
 optimized, report = graphfold.Client("127.0.0.1:8710").optimize(graph_def, outputs=["y"])
 """
 
+from graphfold.checks import OutputCheck, SkippedCheck, Verification
 from graphfold.client import Client, Progress
 from graphfold.connection import Tls
 from graphfold.errors import (
@@ -19,7 +20,7 @@ from graphfold.errors import (
 )
 from graphfold.retry import Retry
 from graphfold.v1.report_pb2 import Reason, Report
-from graphfold.verification import OutputCheck, Verification, verify
+from graphfold.verification import verify
 
 __all__ = [
     "AuthenticationError",
@@ -37,6 +38,7 @@ __all__ = [
     "Report",
     "Retry",
     "RpcError",
+    "SkippedCheck",
     "Tls",
     "UnavailableError",
     "Verification",

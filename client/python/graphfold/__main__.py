@@ -31,7 +31,7 @@ def _shape(text: str) -> tuple[str, list[int]]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m graphfold")
     command = parser.add_subparsers(dest="command", required=True).add_parser(
-        "verify", help="run two models in TensorFlow, and compare their outputs"
+        "verify", help="run two models in TensorFlow's three settings, and compare their outputs"
     )
     add = command.add_argument
     add("before", help="a .pb, .pbtxt or .meta file, or a SavedModel folder")

@@ -1,110 +1,78 @@
-"""Makes inputs for a pair of models, and compares their outputs. Only verify imports this."""
+"""Compares what two models computed, in each setting. Only verify imports this."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from graphfold.checks import SETTINGS, OutputCheck, Setting, SkippedCheck, Verification
 from graphfold.errors import ModelError
-from graphfold.loaded_model import LoadedModel, Signature
-from graphfold.model_objects import tensor_name
-from graphfold.verification import OutputCheck
+from graphfold.trial import Case, Outcome
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 _DEFAULT_TOLERANCE = 1e-4
-_BATCH_SIZE = 2
-_OTHER_SIZE = 64
 
 
-@dataclass(frozen=True)
-class Trial:
-    """What the caller of verify has said of the inputs, and how close the outputs must be."""
+@dataclass
+class Comparison:
+    """Collects checks. The right values are the first model's, in the first setting it runs in."""
 
-    values: Mapping[str, Any]
-    shapes: Mapping[str, Sequence[int]]
-    seed: int
     tolerance: float | None
+    outputs: list[OutputCheck] = field(default_factory=list)
+    skipped: list[SkippedCheck] = field(default_factory=list)
 
-    def check_names(self, *models: LoadedModel) -> None:
-        """A mistyped input would otherwise be replaced by random values, unnoticed."""
-        keys = {key for m in models for ends in m.signatures.values() for key in ends.inputs}
-        for name in (*self.values, *self.shapes):
-            if name not in keys and not any(model.has(name) for model in models):
-                raise ModelError(f"neither model has an input {name!r}")
+    def verification(self) -> Verification:
+        if not self.outputs:
+            raise ModelError("there is no output to compare; name the outputs")
+        return Verification(self.outputs, self.skipped)
 
-    def run(
+    def add_missing(self, name: str, problem: str) -> None:
+        everywhere = tuple(setting.name for setting in SETTINGS)
+        self.outputs.append(OutputCheck(name, problem=problem, failed_in=everywhere))
+
+    def add_case(
+        self, case: Case, before: Mapping[Setting, Outcome], after: Mapping[Setting, Outcome]
+    ) -> None:
+        """`after` needs only the settings in which `before` has values."""
+        for key in case.outputs:
+            if key in case.after.fetches:
+                self._add_output(case.prefix + key, key, before, after)
+            else:
+                self.add_missing(case.prefix + key, "the second model lacks it")
+
+    def _add_output(
         self,
-        old: LoadedModel,
-        old_ends: Signature,
-        new: LoadedModel,
-        new_ends: Signature,
-        prefix: str,
-    ) -> list[OutputCheck]:
-        if unknown := [key for key, name in old_ends.outputs.items() if not old.has(name)]:
-            raise ModelError(f"the first model has no output {unknown[0]!r}")
-        values = self._input_values(new, new_ends)
-        fetches = {key: name for key, name in new_ends.outputs.items() if new.has(name)}
-        shared = {key: name for key, name in old_ends.outputs.items() if key in fetches}
-        try:
-            expected = old.run(shared, _feeds(old, old_ends, values))
-        except ModelError as error:
-            advice = "It may need values or shapes for its inputs"
-            raise ModelError(f"the first model does not run: {error}. {advice}") from error
-        try:
-            actual = new.run({key: fetches[key] for key in shared}, _feeds(new, new_ends, values))
-        except ModelError as error:
-            problem = f"the second model does not run: {error}"
-            return [OutputCheck(prefix + key, problem=problem) for key in old_ends.outputs]
-        return [
-            compare(
-                prefix + key, np.asarray(expected[key]), np.asarray(actual[key]), self.tolerance
-            )
-            if key in shared
-            else OutputCheck(prefix + key, problem="the second model lacks it")
-            for key in old_ends.outputs
-        ]
+        name: str,
+        key: str,
+        before: Mapping[Setting, Outcome],
+        after: Mapping[Setting, Outcome],
+    ) -> None:
+        ran = {setting: each for setting, each in before.items() if isinstance(each, dict)}
+        reference = next(iter(ran))
 
-    def _input_values(self, model: LoadedModel, ends: Signature) -> dict[str, Any]:
-        generator = np.random.default_rng(self.seed)
-        values = dict(self.values)
-        given = _feeds(model, ends, self.values)
-        shapes = _feeds(model, ends, self.shapes)
-        for key, name in sorted(ends.inputs.items()):
-            tensor = model.tensor(name)
-            if tensor is not None and name not in given and tensor.op.type != "Const":
-                shape = shapes[name] if name in shapes else shape_for(key, tensor.shape)
-                values[key] = random_value(key, tensor.dtype, shape, generator)
-        return values
+        def check(outcome: Outcome, which: str) -> OutputCheck:
+            if isinstance(outcome, ModelError):
+                return OutputCheck(name, problem=f"the {which} model does not run: {outcome}")
+            expected = np.asarray(ran[reference][key])
+            return compare(name, expected, np.asarray(outcome[key]), self.tolerance)
+
+        checks = {}
+        for setting, outcome in before.items():
+            original = check(outcome, "first")
+            if setting == reference or original.passed:
+                checks[setting] = check(after[setting], "second")
+                continue
+            differs = f"the first model itself differs: {original.finding}"
+            reason = differs if setting in ran else original.finding
+            self.skipped.append(SkippedCheck(name, setting.name, reason))
+        self.outputs.append(_worst(checks))
 
 
-def _feeds(model: LoadedModel, ends: Signature, values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` by tensor name, less those that `model` lacks."""
-    named = {ends.inputs.get(key, tensor_name(key)): value for key, value in values.items()}
-    return {name: value for name, value in named.items() if model.has(name)}
-
-
-def shape_for(key: str, shape: Any) -> list[int]:
-    if shape.rank is None:
-        raise ModelError(f"the rank of the input {key!r} is unknown; give its shape or its value")
-    return [
-        (_OTHER_SIZE if axis else _BATCH_SIZE) if size is None else size
-        for axis, size in enumerate(shape)
-    ]
-
-
-def random_value(key: str, dtype: Any, shape: Sequence[int], generator: np.random.Generator) -> Any:
-    numpy_type = dtype.as_numpy_dtype
-    if dtype.is_floating:
-        return generator.random(shape).astype(numpy_type)
-    if dtype.is_integer:
-        # Bytes are pixels. Wider integers are often indices, of which 0 and 1 are safe.
-        return generator.integers(
-            256 if numpy_type == np.uint8 else 2, size=shape, dtype=numpy_type
-        )
-    if dtype.is_bool:
-        return np.zeros(shape, bool)
-    raise ModelError(f"the input {key!r} is of type {dtype.name}; give its value")
+def _worst(checks: Mapping[Setting, OutputCheck]) -> OutputCheck:
+    if failed := [setting for setting, check in checks.items() if not check.passed]:
+        return replace(checks[failed[0]], failed_in=tuple(setting.name for setting in failed))
+    return max(checks.values(), key=lambda check: check.largest_error)
 
 
 def compare(name: str, expected: Any, actual: Any, tolerance: float | None) -> OutputCheck:

@@ -1,6 +1,5 @@
 """A model of any kind in a TensorFlow session. Only verify imports this."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +10,10 @@ from google.protobuf import message, text_format
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
 from graphfold.errors import ModelError
-from graphfold.model_files import PathLike, checkpoint_prefix, locate
-from graphfold.model_objects import (
-    format_of_message,
-    graph_def_of,
-    is_concrete_function,
-    tensor_name,
-)
-from graphfold.v1.model_pb2 import GRAPH_DEF_TEXT, META_GRAPH_DEF, SAVED_MODEL
+from graphfold.model_files import checkpoint_prefix, locate
+from graphfold.model_objects import tensor_name
+from graphfold.model_source import ModelSource
+from graphfold.v1.model_pb2 import GRAPH_DEF_TEXT, META_GRAPH_DEF, SAVED_MODEL, ModelFormat
 
 tf1 = tf.compat.v1
 
@@ -44,22 +39,17 @@ class Signature:
 
 
 class LoadedModel:
-    def __init__(self, model: Any, checkpoint: PathLike | None) -> None:
+    def __init__(self, source: ModelSource, grappler: bool) -> None:
         self.signatures: dict[str, Signature] = {}
         self._initialized: dict[str, Any] = {}
-        self._checkpoint = checkpoint
+        self._checkpoint = source.checkpoint
         self._graph = tf.Graph()
-        # Grappler would fold both graphs its own way, and could hide a difference or add one.
-        config = tf1.ConfigProto(allow_soft_placement=True)
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        self._session = tf1.Session(graph=self._graph, config=config)
-        is_path = isinstance(model, str | os.PathLike)
+        self._session = tf1.Session(graph=self._graph, config=_session_config(grappler))
         try:
             with self._graph.as_default():
-                self._load_path(Path(model)) if is_path else self._load_object(model)
+                self._load(source)
         except _LOAD_ERRORS as error:
-            name = repr(os.fspath(model)) if is_path else f"the {type(model).__name__}"
-            raise ModelError(f"TensorFlow cannot load {name}: {_gist(error)}") from error
+            raise ModelError(f"TensorFlow cannot load {source.label}: {_gist(error)}") from error
 
     def close(self) -> None:
         self._session.close()
@@ -111,13 +101,22 @@ class LoadedModel:
         except (tf.errors.OpError, TypeError, ValueError) as error:
             raise ModelError(_gist(error)) from error
 
-    def copy_initial_values(self, source: "LoadedModel") -> None:
-        """Random initializers would give the two graphs different weights."""
-        names = self._initialized.keys() & source._initialized.keys()
-        values = source.run({name: source._initialized[name] for name in names}, {})
-        for name, value in values.items():
-            assign = self._initialized[name].initializer
-            self.run({name: assign}, {assign.inputs[1].name: value})
+    def initial_values(self) -> dict[str, Any]:
+        """Those of the variables that no checkpoint restored."""
+        return self.run(self._initialized, {})
+
+    def assign(self, values: Mapping[str, Any]) -> None:
+        """Gives the variables that no checkpoint restored their `values`."""
+        assigns = {name: v.initializer for name, v in self._initialized.items() if name in values}
+        self.run(assigns, {op.inputs[1].name: values[name] for name, op in assigns.items()})
+
+    def _load(self, source: ModelSource) -> None:
+        if isinstance(source.content, str):
+            self._load_path(Path(source.content))
+        else:
+            self._load_bytes(source.format, source.content)
+        if source.function_outputs is not None:
+            self.signatures[""] = self.signature_of(source.function_outputs)
 
     def _load_path(self, path: Path) -> None:
         model_format, path = locate(path)
@@ -125,23 +124,17 @@ class LoadedModel:
             offered = [list(m.meta_info_def.tags) for m in parse_saved_model(str(path)).meta_graphs]
             tags = ["serve"] if ["serve"] in offered or not offered else offered[0]
             self._read_signatures(tf1.saved_model.load(self._session, tags, str(path)))
-        elif model_format == META_GRAPH_DEF:
-            self._load_object(tf1.MetaGraphDef.FromString(path.read_bytes()))
-        elif model_format == GRAPH_DEF_TEXT:
-            self._load_object(text_format.Parse(path.read_text("utf-8-sig"), tf1.GraphDef()))
         else:
-            self._load_object(path.read_bytes())
+            self._load_bytes(model_format, path.read_bytes())
 
-    def _load_object(self, model: Any) -> None:
-        if isinstance(model, bytes | bytearray | memoryview):
-            self._load_object(tf1.GraphDef.FromString(bytes(model)))
-        elif is_concrete_function(model):
-            self._load_object(graph_def_of(model))
-            self.signatures[""] = self.signature_of(output.name for output in model.outputs)
-        elif format_of_message(model) == META_GRAPH_DEF:
-            self._load_meta_graph(model)
+    def _load_bytes(self, model_format: ModelFormat, content: bytes) -> None:
+        if model_format == META_GRAPH_DEF:
+            self._load_meta_graph(tf1.MetaGraphDef.FromString(content))
+        elif model_format == GRAPH_DEF_TEXT:
+            text = content.decode("utf-8-sig")
+            tf.import_graph_def(text_format.Parse(text, tf1.GraphDef()), name="")
         else:
-            tf.import_graph_def(model, name="")
+            tf.import_graph_def(tf1.GraphDef.FromString(content), name="")
 
     def _load_meta_graph(self, meta_graph: Any) -> None:
         saver = tf1.train.import_meta_graph(meta_graph, clear_devices=True)
@@ -160,6 +153,15 @@ class LoadedModel:
                 self.signatures[key] = Signature(
                     _tensor_names(signature.inputs), _tensor_names(signature.outputs)
                 )
+
+
+def _session_config(grappler: bool) -> Any:
+    config = tf1.ConfigProto(allow_soft_placement=True)
+    if not grappler:
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        # A call that is not inlined runs Grappler on its function, whatever the session says.
+        config.graph_options.optimizer_options.do_function_inlining = True
+    return config
 
 
 def _sources(op: Any) -> set[Any]:

@@ -14,10 +14,12 @@ from mlflow import pyfunc
 from mlflow.models import Model
 
 from graphfold import errors
-from graphfold.comparison import compare, random_value, shape_for
+from graphfold.checks import OutputCheck, SkippedCheck, Verification
+from graphfold.comparison import compare
 from graphfold.mlflow_hook import callable_model, keras_loader
 from graphfold.mlflow_hook.job import Job, Outcome
-from graphfold.verification import OutputCheck, Verification, verify
+from graphfold.trial import random_value, shape_for
+from graphfold.verification import verify
 
 REPORT_FILE = "graphfold_report.json"
 _LOADER_MODULE = "graphfold_keras_loader"
@@ -33,12 +35,13 @@ def convert(job: Job) -> Outcome:
             exported, destination=optimized, passes=job.pipeline, diffs=False
         )
     sample = _sample_input(original.metadata, source, calls[0])
-    checks = _verify_signatures(exported, optimized, sample)
+    verified = _verify_signatures(exported, optimized, sample)
 
     _write_model_files(source, job.result)
     callable_model.wrap(optimized, calls, job.result / keras_loader.SAVED_MODEL_FOLDER)
     result = pyfunc.load_model(str(job.result), suppress_warnings=True)
-    checks += _compare_predictions(original.predict(sample), result.predict(sample))
+    predictions = _compare_predictions(original.predict(sample), result.predict(sample))
+    checks = [*verified.outputs, *predictions]
     _require_passed(checks)
 
     (job.result / REPORT_FILE).write_text(json_format.MessageToJson(report))
@@ -50,6 +53,8 @@ def convert(job: Job) -> Outcome:
         "weight_bytes": report.after.size.weight_bytes,
         "largest_error": f"{max(check.largest_error for check in checks):.3g}",
     }
+    if verified.skipped:
+        figures["skipped_settings"] = ", ".join(sorted({each.setting for each in verified.skipped}))
     return Outcome({f"graphfold.{name}": str(value) for name, value in figures.items()})
 
 
@@ -97,18 +102,21 @@ def _sample_input(model: Model, folder: Path, call: callable_model.Call) -> Any:
         raise errors.ModelError(f"{error}: log the model with an input_example") from error
 
 
-def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> list[OutputCheck]:
+def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> Verification:
     """Each signature gets the arrays of `sample` that fit it, and random values for the rest."""
     checks: list[OutputCheck] = []
+    skipped: list[SkippedCheck] = []
     for key, signature in tf.saved_model.load(str(optimized)).signatures.items():
         inputs = {}
         for name, spec in callable_model.input_specs(signature).items():
             value = sample.get(name) if isinstance(sample, dict) else sample
             if isinstance(value, np.ndarray) and _fits(value, spec):
                 inputs[name] = value
-        checks += verify(exported, optimized, signature=key, inputs=inputs).outputs
+        verified = verify(exported, optimized, signature=key, inputs=inputs)
+        checks += verified.outputs
+        skipped += verified.skipped
     _require_passed(checks)
-    return checks
+    return Verification(checks, skipped)
 
 
 def _fits(array: Any, spec: Any) -> bool:
