@@ -1,10 +1,12 @@
-"""Optimizes SavedModels, and runs them in both of TensorFlow's loaders."""
+"""Optimizes SavedModels, and runs them in both of TensorFlow's loaders and in every setting."""
 
 import json
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
+import tf_settings
 from google.protobuf import json_format, text_format
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
@@ -38,28 +40,40 @@ def assert_frozen(graph_def):
     assert not [op for op in ops_of(graph_def) if "Var" in op or op.startswith("Resource")]
 
 
+def agreed_answer(job):
+    """What the job gives with Grappler off, which it must give in the other settings too."""
+    answers = tf_settings.in_every_setting(job)
+    answer = answers[tf_settings.GRAPPLER_OFF]
+    for setting, other in answers.items():
+        assert tf_settings.difference(answer, other, 1e-5) is None, setting
+    return answer
+
+
 def call_as_tf2(folder, key, **inputs):
-    loaded = tf.saved_model.load(str(folder))
-    results = loaded.signatures[key](**{name: tf.constant(each) for name, each in inputs.items()})
-    return {name: value.numpy() for name, value in results.items()}
+    return agreed_answer(partial(tf_settings.call_as_tf2, folder, key, **inputs))
 
 
 def call_as_serving(folder, key, **inputs):
-    with tf1.Session(graph=tf.Graph()) as session:
-        signature = tf1.saved_model.load(session, ["serve"], str(folder)).signature_def[key]
-        return session.run(
-            {name: info.name for name, info in signature.outputs.items()},
-            {signature.inputs[name].name: value for name, value in inputs.items()},
-        )
+    return agreed_answer(partial(tf_settings.call_as_serving, folder, key, **inputs))
 
 
 def assert_same_answers(before, after, key, **inputs):
-    expected = call_as_serving(before, key, **inputs)
-    for call in (call_as_tf2, call_as_serving):
-        actual = call(after, key, **inputs)
-        assert actual.keys() == expected.keys()
-        for name, value in expected.items():
-            np.testing.assert_allclose(actual[name], value, rtol=1e-4, atol=1e-5)
+    original = partial(tf_settings.call_as_serving, before, key, **inputs)
+    expected = tf_settings.GRAPPLER_OFF.run(original)
+    for call in (tf_settings.call_as_tf2, tf_settings.call_as_serving):
+        answers = tf_settings.in_every_setting(partial(call, after, key, **inputs))
+        for setting, actual in answers.items():
+            assert actual.keys() == expected.keys()
+            for name, value in expected.items():
+                np.testing.assert_allclose(actual[name], value, 1e-4, 1e-5, err_msg=setting.name)
+
+
+def totals_of_two_meters(folder):
+    """A job: loads a model twice, calls `add` twice on the first, and then `read` on each."""
+    used, fresh = (tf.saved_model.load(str(folder)) for _ in range(2))
+    for _ in range(2):
+        used.signatures["add"](x=tf.constant(1.0))
+    return [float(each.signatures["read"]()["total"]) for each in (used, fresh)]
 
 
 def optimizer(cli, folder):

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import partial
 
 import keras
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tf_settings import assert_same_values, run_graph
 
 v1 = tf.compat.v1
 RANDOM = np.random.default_rng(0)
@@ -20,14 +22,6 @@ def signed(*shape):
 
 def positive(*shape):
     return RANDOM.uniform(0.5, 1.5, shape).astype("f")
-
-
-def evaluate(graph_def, output, feeds):
-    # TensorFlow's own optimizer would rewrite both graphs.
-    config = v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
-    with tf.Graph().as_default(), v1.Session(config=config) as session:
-        tf.import_graph_def(graph_def, name="")
-        return session.run(output, feeds)
 
 
 @pytest.fixture
@@ -43,9 +37,8 @@ def fold(cli, tmp_path):
         cli("optimize", model, "-o", result, *flags)
         folded = v1.GraphDef.FromString(result.read_bytes())
         for feed in (x, -x):
-            want = evaluate(graph_def, output, {"x:0": feed} | constants)
-            got = evaluate(folded, output, {"x:0": feed})
-            np.testing.assert_allclose(got, want, atol=tolerance * np.abs(want).max(), strict=True)
+            before = partial(run_graph, graph_def, output, {"x:0": feed} | constants)
+            assert_same_values(before, partial(run_graph, folded, output, {"x:0": feed}), tolerance)
         return json.loads(report.read_text()), Counter(node.op for node in folded.node)
 
     return run

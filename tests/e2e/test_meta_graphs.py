@@ -2,7 +2,8 @@
 
 import pytest
 import tensorflow.compat.v1 as tf
-from training_nets import Block, Running, assert_close, batch, export, variable
+from training_nets import Block, batch, export, variable
+from training_sessions import Running, assert_close, graph_of, reference
 
 import graphfold
 
@@ -62,7 +63,7 @@ def assert_same_surroundings(result, graph):
 
 def test_a_checkpoint_from_before_the_training_fold_restores_after_it(client, tmp_path):
     graph = described(training=True)
-    original = Running(graph)
+    original = reference(graph)
     original.update_averages(batch(0))
     checkpoint = original.save(tmp_path / "before")
 
@@ -77,7 +78,7 @@ def test_a_checkpoint_from_before_the_training_fold_restores_after_it(client, tm
 
 def test_no_pass_loses_what_a_meta_graph_names(client, tmp_path):
     graph = described(training=False)
-    original = Running(graph)
+    original = reference(graph)
     original.assign({name: value + 1 for name, value in original.values().items()})
     checkpoint = original.save(tmp_path / "before")
     names = [tap.name for tap in original.graph.get_collection("taps")]
@@ -91,15 +92,20 @@ def test_no_pass_loses_what_a_meta_graph_names(client, tmp_path):
     assert keeps_values.keys() > ARGUMENTS.keys()
     # It adds variables, which the checkpoint lacks.
     del keeps_values["insert_fake_quant"]
+    seen = []
     for name, is_exact in keeps_values.items():
         passes = f"{name}({ARGUMENTS[name]})" if name in ARGUMENTS else name
         print(passes)  # Shown if the test fails.
         result, _ = client.optimize(graph, inputs="x", outputs="y", passes=passes)
         assert_same_surroundings(result, graph)
+        # Many passes find nothing to do here, and one run of their common result is enough.
+        if (is_exact, result) in seen:
+            continue
+        seen.append((is_exact, result))
         running = Running(result)
         running.restore(checkpoint)
         assert_close(running.values(), original.values(), tolerance=0)
-        warm = running.save(tmp_path / name, *running.graph.get_collection("savers"))
+        warm = running.save(tmp_path / name, saver_index=0)
         assert "spare" in dict(tf.train.list_variables(warm))
         actual = running.run(named, batch(0))
         if is_exact:
@@ -110,7 +116,7 @@ def test_fake_quantization_only_adds_to_the_variables(client):
     graph = described(training=True)
     passes = "fold_training_batch_norms insert_fake_quant"
     result, _ = client.optimize(graph, outputs="y", passes=passes)
-    assert Running(result).graph.get_tensor_by_name("block/Relu:0").op.type == "Identity"
+    assert graph_of(result).get_tensor_by_name("block/Relu:0").op.type == "Identity"
     variables = result.collection_def["variables"].bytes_list.value
     del variables[len(graph.collection_def["variables"].bytes_list.value) :]
     assert_same_surroundings(result, graph)
@@ -137,4 +143,4 @@ def test_gradients_still_pass_through_a_branch_and_a_loop(client, passes):
     assert {"cond_context", "while_context"} <= graph.collection_def.keys()
     result, _ = client.optimize(graph, outputs="y", passes=passes)
     x = batch(0)
-    assert_close(Running(result).output_and_gradients(x), Running(graph).output_and_gradients(x))
+    assert_close(Running(result).output_and_gradients(x), reference(graph).output_and_gradients(x))

@@ -22,6 +22,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from cryptography.fernet import Fernet
+from saved_models import call_as_tf2
 
 from graphfold.mlflow_hook import keras_loader
 from graphfold.mlflow_hook.registry import Registry
@@ -250,7 +251,9 @@ def test_a_delivery_brings_a_drop_in_for_a_keras_model(registry, start_hook, tmp
             np.testing.assert_allclose(actual[key], value, rtol=1e-4, strict=True)
 
 
-def test_a_killed_hook_and_a_missed_delivery_give_one_result(registry, start_hook, scorer):
+def test_a_killed_hook_and_a_missed_delivery_give_one_result(
+    registry, start_hook, scorer, tmp_path
+):
     registry.create_registered_model("module")
     add_version(registry, "module", scorer)
     source = add_version(registry, "module", scorer, OPT_IN)
@@ -275,7 +278,8 @@ def test_a_killed_hook_and_a_missed_delivery_give_one_result(registry, start_hoo
     np.testing.assert_allclose(after.predict(WORDS), expected, atol=1e-5, strict=True)
     signatures = after.get_raw_model().signatures
     assert list(signatures) == ["serving_default"]
-    served = signatures["serving_default"](words=tf.constant(WORDS))
+    folder = Path(mlflow.artifacts.download_artifacts(result.source, dst_path=tmp_path))
+    served = call_as_tf2(folder / keras_loader.SAVED_MODEL_FOLDER, "serving_default", words=WORDS)
     np.testing.assert_allclose(served["output_0"], expected, atol=1e-5)
 
 
@@ -301,6 +305,37 @@ def test_a_version_waits_for_the_server_and_a_wrong_result_is_not_registered(
         )
     (only,) = versions_of(registry, source.name)
     assert only.tags.keys() == {"graphfold.pipeline", "graphfold.error"}
+
+
+class PoolOfOne(tf.Module):
+    """It returns its input in either layout, but only oneDNN pools channels-first data."""
+
+    def __init__(self, layout):
+        self.layout = layout
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 4, 4, 4], name="x")])
+    def __call__(self, x):
+        pooled = tf.nn.max_pool2d(x, 1, 1, "VALID", self.layout)
+        pooled.op._set_attr("_layout", tf.compat.v1.AttrValue(s=b"NCHW"))
+        return pooled
+
+
+def test_a_result_must_run_in_every_setting_that_its_source_runs_in(
+    registry, start_hook, monkeypatch
+):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    to_channels_first = (
+        "inference remove_attribute(attribute_name=data_format) "
+        "rename_attribute(old_attribute_name=_layout, new_attribute_name=data_format)"
+    )
+    registry.create_registered_model("pool", OPT_IN | {"graphfold.pipeline": to_channels_first})
+    last, first = (add_version(registry, "pool", log_model(PoolOfOne(x))) for x in ("NHWC", "NCHW"))
+    with start_hook() as hook:
+        error = tag_once_set(registry, last, "graphfold.error", hook)
+        result = result_of(registry, first, hook)
+    assert "Grappler without oneDNN: the second model does not run" in error
+    assert result.tags["graphfold.skipped_settings"] == "Grappler without oneDNN"
+    assert len(versions_of(registry, "pool")) == 3
 
 
 def test_polls_go_on_and_bad_deliveries_are_refused(registry, start_hook, tmp_path):

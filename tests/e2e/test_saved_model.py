@@ -1,6 +1,7 @@
 """SavedModels of TensorFlow 2, and what TensorFlow makes of the results."""
 
 import shutil
+from functools import partial
 
 import keras
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 from saved_models import (
     RANDOM,
+    agreed_answer,
     assert_frozen,
     assert_same_answers,
     call_as_serving,
@@ -19,6 +21,7 @@ from saved_models import (
     random_values,
     rewrite_as_text,
     tf1,
+    totals_of_two_meters,
 )
 
 import graphfold
@@ -212,11 +215,7 @@ def test_a_variable_that_a_signature_writes_keeps_working(meter, optimize):
     result, report = optimize(meter)
     assert any("'total' is not frozen" in note for note in report.notes)
     assert ops_of(meta_graph_of(result).graph_def)["VarHandleOp"] == 1
-    used, fresh = (tf.saved_model.load(str(result)) for _ in range(2))
-    for _ in range(2):
-        used.signatures["add"](x=tf.constant(1.0))
-    assert used.signatures["read"]()["total"] == 16
-    assert fresh.signatures["read"]()["total"] == 10
+    assert agreed_answer(partial(totals_of_two_meters, result)) == [16, 10]
     assert call_as_serving(result, "read") == {"total": 10}
 
 

@@ -1,9 +1,12 @@
 """SavedModels and checkpoints in the style of TensorFlow 1."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from saved_models import (
+    agreed_answer,
     assert_frozen,
     assert_same_answers,
     call_as_serving,
@@ -15,6 +18,7 @@ from saved_models import (
     rewrite_as_text,
     tf1,
 )
+from tf_settings import run_graph
 
 
 @pytest.fixture
@@ -155,9 +159,7 @@ def training_run(tmp_path_factory):
 def evaluate(path, x):
     graph_def = tf1.GraphDef.FromString(path.read_bytes())
     assert_frozen(graph_def)
-    with tf1.Session(graph=tf.Graph(), config=tf1.ConfigProto(allow_soft_placement=True)) as run:
-        tf.import_graph_def(graph_def, name="")
-        return run.run("y:0", {"x:0": x})
+    return agreed_answer(partial(run_graph, graph_def, "y:0", {"x:0": x}))
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,31 @@
 """docs/examples/quantize_digits.py, from a float net to an 8-bit TFLite model."""
 
+import os
 import re
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from conftest import ROOT
+from tf_settings import SETTINGS
+
+# A session without a configuration of its own takes this option.
+WITHOUT_GRAPPLER = """
+import runpy, sys, tensorflow as tf
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
-def test_the_example_trains_an_8_bit_model_as_accurate_as_the_float_one(server, tmp_path):
-    command = [sys.executable, ROOT / "docs/examples/quantize_digits.py", server.address, tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True)
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+def test_the_example_trains_an_8_bit_model_as_accurate_as_the_float_one(server, tmp_path, setting):
+    python = [sys.executable] if setting.grappler else [sys.executable, "-c", WITHOUT_GRAPPLER]
+    command = [*python, ROOT / "docs/examples/quantize_digits.py", server.address, tmp_path]
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(setting.onednn))}
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "Batch norms: 3 folded, 0 left" in result.stdout
     right = {name: int(n) for name, n in re.findall(r"(.+): (\d+) of 360 right", result.stdout)}

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 import tf_keras
-from training_nets import EPSILON, Block, Running, assert_close, batch, chain, export
+from tf_settings import GRAPPLER_OFF, ONEDNN, SETTINGS
+from training_nets import EPSILON, Block, batch, chain, export
+from training_sessions import Running, assert_close, reference
 
 import graphfold
 
@@ -92,9 +94,11 @@ NETS = {
 @pytest.mark.parametrize("name", NETS)
 def test_trains_as_the_original_and_then_as_its_inference_form(optimize, name):
     net = NETS[name]
+    # Without oneDNN, a CPU does not run the channels-first original either.
+    settings = [GRAPPLER_OFF, ONEDNN] if "nchw" in name else SETTINGS
     folded_graph, report = optimize(export(net, training=True), FREEZING)
     assert report.batch_norms_folded > 0 and report.batch_norms_left == 0
-    original, folded = Running(export(net, training=True)), Running(folded_graph)
+    original, folded = reference(export(net, training=True)), Running(folded_graph, settings)
     folded.assign(original.values())
 
     for step in (0, 1):
@@ -108,7 +112,7 @@ def test_trains_as_the_original_and_then_as_its_inference_form(optimize, name):
 
     folded.assign({"global_step": 2})
     at_freeze = folded.values()
-    inference = Running(export(net, training=False))
+    inference = reference(export(net, training=False))
     inference.assign(at_freeze)
     x = batch(2)
     expected = inference.output_and_gradients(x)
@@ -116,7 +120,7 @@ def test_trains_as_the_original_and_then_as_its_inference_form(optimize, name):
     folded.update_averages(x)
     assert_close(folded.values(), at_freeze, tolerance=0)
 
-    plain = Running(optimize(export(net, training=False), PLAIN)[0])
+    plain = Running(optimize(export(net, training=False), PLAIN)[0], settings)
     plain.assign(at_freeze)
     assert_close(plain.output_and_gradients(x), expected)
 
@@ -127,7 +131,7 @@ def test_the_layer_takes_the_weights_that_will_be_deployed(optimize, step):
     folded.assign({"global_step": step})
     values = folded.values()
     sigma = np.sqrt(values["block/BatchNorm/moving_variance"] + EPSILON)
-    weights = folded.graph.get_operation_by_name("block/Conv2D_Fold").inputs[1]
+    weights = folded.graph.get_operation_by_name("block/Conv2D_Fold").inputs[1].name
     expected = values["block/weights"] * values["block/BatchNorm/gamma"] / sigma
     np.testing.assert_allclose(folded.run(weights, batch(0)), expected, rtol=1e-5)
 
@@ -139,13 +143,13 @@ def test_needs_no_input_shape(optimize, shape, fused):
     folded, report = optimize(graph, FREEZING)
     assert report.batch_norms_folded == 1
     x = batch(0)
-    assert_close(Running(folded).output_and_gradients(x), Running(graph).output_and_gradients(x))
+    assert_close(Running(folded).output_and_gradients(x), reference(graph).output_and_gradients(x))
 
 
 @pytest.mark.parametrize("fused", [True, False])
 def test_forced_updates_run_until_the_freeze(optimize, fused):
     graph = export(Block(fused=fused, forced=True), training=True)
-    original, folded = Running(graph), Running(optimize(graph, FREEZING)[0])
+    original, folded = reference(graph), Running(optimize(graph, FREEZING)[0])
     assert_close(folded.run({"y": "y:0"}, batch(0)), original.run({"y": "y:0"}, batch(0)))
     assert_close(folded.values(), original.values())
     folded.assign({"global_step": 2})
@@ -162,7 +166,8 @@ def test_half_layers_keep_float_statistics(optimize):
     folded, report = optimize(graph, FREEZING)
     assert report.batch_norms_folded == 1
     fetch, x = {"y": "y:0"}, batch(0)
-    assert_close(Running(folded).run(fetch, x), Running(graph).run(fetch, x), tolerance=1e-2)
+    running = Running(folded, tolerance=1e-2)
+    assert_close(running.run(fetch, x), reference(graph).run(fetch, x), tolerance=1e-2)
 
 
 @pytest.mark.parametrize(("training", "passes"), [(False, FREEZING), (True, PLAIN)])
@@ -172,7 +177,7 @@ def test_the_plain_form_uses_what_the_batch_norm_uses(optimize, training, passes
     names = {node.name for node in folded.graph_def.node}
     assert "block/add_fold" in names and "block/post_conv_mul" not in names
     x = batch(0)
-    assert_close(Running(folded).output_and_gradients(x), Running(graph).output_and_gradients(x))
+    assert_close(Running(folded).output_and_gradients(x), reference(graph).output_and_gradients(x))
 
 
 def test_leaves_zero_debiased_averages_alone(optimize):

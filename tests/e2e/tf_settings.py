@@ -139,7 +139,10 @@ def call_as_serving(folder, key, /, **inputs):
     """A job: calls a SavedModel's signature in a session, as TensorFlow Serving does."""
     import tensorflow.compat.v1 as tf
 
-    with session() as running:
+    config = _config()
+    # A call that is not inlined runs Grappler on its function, whatever the session says.
+    config.graph_options.optimizer_options.do_function_inlining = not _uses_grappler
+    with tf.Session(graph=tf.Graph(), config=config) as running:
         signature = tf.saved_model.load(running, ["serve"], str(folder)).signature_def[key]
         return running.run(
             {name: info.name for name, info in signature.outputs.items()},

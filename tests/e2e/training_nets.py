@@ -1,4 +1,4 @@
-"""Small nets that are still to be trained, and a way to run their MetaGraphs."""
+"""Small nets that are still to be trained."""
 
 from dataclasses import dataclass
 
@@ -140,52 +140,3 @@ def chain(*blocks):
 
 def batch(seed, shape=(4, 5, 5, 3)):
     return np.random.default_rng(seed).normal(0.5, 1.5, shape).astype(np.float32)
-
-
-class Running:
-    """A MetaGraph from `export` in a session, with its variables initialized."""
-
-    def __init__(self, meta_graph):
-        config = tf.ConfigProto(inter_op_parallelism_threads=1)
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        self.graph = tf.Graph()
-        self.session = tf.Session(graph=self.graph, config=config)
-        with self.graph.as_default():
-            self.saver = tf.train.import_meta_graph(meta_graph)
-            self.variables = {each.op.name: each for each in tf.global_variables()}
-            self.session.run(tf.global_variables_initializer())
-
-    def run(self, fetches, x):
-        return self.session.run(fetches, {"x:0": x})
-
-    def values(self):
-        return self.session.run(self.variables)
-
-    def assign(self, values):
-        initializers = {name: self.variables[name].initializer for name in values}
-        feeds = {initializers[name].inputs[1]: value for name, value in values.items()}
-        self.session.run(list(initializers.values()), feeds)
-
-    def save(self, prefix, saver=None):
-        with self.graph.as_default():
-            return (saver or self.saver).save(self.session, str(prefix), write_meta_graph=False)
-
-    def restore(self, checkpoint):
-        with self.graph.as_default():
-            self.saver.restore(self.session, checkpoint)
-
-    def update_averages(self, x):
-        self.run(self.graph.get_collection(tf.GraphKeys.UPDATE_OPS), x)
-
-    def output_and_gradients(self, x):
-        with self.graph.as_default():
-            y = self.graph.get_tensor_by_name("y:0")
-            learned = tf.trainable_variables()
-            slopes = tf.gradients(tf.reduce_mean(tf.square(y - 1)), learned)
-        return self.run({"y": y} | {v.op.name: g for v, g in zip(learned, slopes, strict=True)}, x)
-
-
-def assert_close(actual, expected, tolerance=1e-4):
-    assert actual.keys() == expected.keys()
-    for name, value in expected.items():
-        np.testing.assert_allclose(actual[name], value, tolerance, tolerance, err_msg=name)
