@@ -124,8 +124,8 @@ class _Session:
 
     def save(self, prefix, saver_index):
         saver = self.saver if saver_index is None else tf.get_collection("savers")[saver_index]
-        # The children save at the same time, so each has a folder of its own.
-        return saver.save(self.session, f"{prefix}-{os.getpid()}/model", write_meta_graph=False)
+        # The children save at the same time, so each has a prefix of its own.
+        return saver.save(self.session, f"{prefix}-{os.getpid()}", write_meta_graph=False)
 
     def restore(self, checkpoint):
         self.saver.restore(self.session, checkpoint)
