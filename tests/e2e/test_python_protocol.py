@@ -235,18 +235,22 @@ def test_an_earlier_result_is_replaced_and_the_users_files_stay(scripted, saved_
     earlier += ["variables/variables.index", "variables/variables.data-00000-of-00001"]
     add_files(out, USERS_FILES | dict.fromkeys(earlier, b"earlier"))
     (out / "debug" / "latest").symlink_to("nowhere")
-    _, client = scripted(result({"saved_model.pb": 3, "assets/a": 3}, b"newnew"))
+    sizes = {"saved_model.pb": 3, "assets/a": 3, "assets.extra/notes/today.txt": 1}
+    _, client = scripted(result(sizes, b"newnew2"))
     _, report = client.optimize(saved_model, destination=out)
     assert files_under(out) == USERS_FILES | {"saved_model.pb": b"new", "assets/a": b"new"}
     assert (out / "debug" / "latest").is_symlink()
     assert not report.notes
 
 
-def test_a_users_file_in_the_way_of_a_folder_stops_the_write(scripted, saved_model, tmp_path):
-    add_files(tmp_path / "out", {"saved_model.pb": b"earlier", "assets/sub": b"mine"})
+@pytest.mark.parametrize(
+    ("mine", "part"), [("assets/sub", "assets/sub/a"), ("assets.extra/a", "assets.extra/a")]
+)
+def test_a_users_file_in_the_way_stops_the_write(scripted, saved_model, tmp_path, mine, part):
+    add_files(tmp_path / "out", {"saved_model.pb": b"earlier", mine: b"mine"})
     before = files_under(tmp_path)
-    _, client = scripted(result({"saved_model.pb": 2, "assets/sub/a": 2}, b"done"))
-    with pytest.raises(graphfold.ModelError, match="'assets/sub' would be lost"):
+    _, client = scripted(result({"saved_model.pb": 2, part: 2}, b"done"))
+    with pytest.raises(graphfold.ModelError, match=f"'{mine}' would be lost"):
         client.optimize(saved_model, destination=tmp_path / "out")
     assert files_under(tmp_path) == before
 

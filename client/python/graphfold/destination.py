@@ -1,5 +1,6 @@
 """Writes a result whole or not at all, and loses none of the user's files to it."""
 
+import filecmp
 import re
 import shutil
 import signal
@@ -94,13 +95,21 @@ def _keep_other_files(destination: Path, fresh: Path, sent: Collection[str]) -> 
     for old in _files_and_links(destination):
         name = old.relative_to(destination).as_posix()
         new = fresh / name
-        if name in sent or re.fullmatch(OWN_FILES, name) or new.is_file():
+        if name in sent or re.fullmatch(OWN_FILES, name):
             continue
         if not new.exists():
             new.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(old, new, follow_symlinks=False)
-        elif not old.is_symlink():
-            raise cannot_write(destination, f"its file {name!r} would be lost to a folder")
+        elif not _may_replace(old, new, name):
+            why = f"its file {name!r} would be lost to the result's own; move or delete it"
+            raise cannot_write(destination, why)
+
+
+def _may_replace(old: Path, new: Path, name: str) -> bool:
+    """TensorFlow fills assets/, while people write what is in assets.extra/."""
+    if old.is_symlink():
+        return True
+    return new.is_file() and (name.startswith("assets/") or filecmp.cmp(old, new, shallow=False))
 
 
 def _files_and_links(folder: Path) -> Iterator[Path]:

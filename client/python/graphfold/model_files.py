@@ -30,7 +30,9 @@ _KERAS_EXTENSIONS = {".keras", ".h5", ".hdf5"}
 # A result under such a name would pass for what it is not.
 _FOREIGN_EXTENSIONS = {
     *(".tflite", ".lite", ".onnx", ".ort", ".json", ".mlmodel", ".mlpackage"),
-    *(".pt", ".pth", ".safetensors", ".zip", ".tar", ".tgz", ".gz"),
+    *(".pt", ".pth", ".safetensors", ".gguf", ".engine", ".trt", ".uff"),
+    *(".ckpt", ".index", ".npz", ".npy", ".html", ".htm"),
+    *(".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"),
 }
 _LOST_CHECKPOINT = (
     "The result replaced the model that it was made from, whose checkpoint in variables/ is gone. "
