@@ -81,7 +81,7 @@ void AddSignatures(const tf::MetaGraphDef& meta, Inspection& inspection) {
 void AddSizes(const LocalModel& local, Inspection& inspection) {
   const Graph& graph = local.model.graph;
   inspection.set_format(local.bytes.format);
-  *inspection.mutable_summary() = Summarize(graph, local.bytes.size());
+  *inspection.mutable_summary() = Summarize(local.model, local.bytes.size());
   inspection.set_functions(graph.library().functions().size());
   if (local.model.saved == nullptr) return;
   size_t bytes = 0;

@@ -6,6 +6,28 @@
 #include "passes/graph/stored_tensor.h"
 
 namespace graphfold {
+namespace {
+
+// A normalized value is near 1, so a shift of 2^n costs it n bits.
+struct ShiftLimits {
+  // These allow for centring 8-bit pixels in float.
+  double harmless;
+  double large;
+  double rounding;
+};
+
+ShiftLimits ShiftLimitsOf(DType dtype) {
+  if (dtype == DType::kDouble) return {0x1p20, 0x1p22, 0x1p40};
+  return dtype == DType::kFloat ? ShiftLimits{0x1p8, 0x1p10, 0x1p16}
+                                : ShiftLimits{0x1p2, 0x1p4, 0x1p9};
+}
+
+bool ShiftsBeyond(const Affine& affine, double limit) {
+  return std::ranges::any_of(affine.shift,
+                             [limit](double term) { return std::fabs(term) > limit; });
+}
+
+}  // namespace
 
 bool Affine::scales() const {
   return std::ranges::any_of(scale, [](double factor) { return factor != 1; });
@@ -46,11 +68,27 @@ Tensor Affine::AsTensor(DType dtype, const std::vector<double>& values) const {
 }
 
 bool RisksCancellation(const Affine& affine, DType dtype) {
-  // A normalized value is near 1, so a shift of 2^n costs n bits. The limits allow
-  // for centring 8-bit pixels in float.
-  const double limit = dtype == DType::kDouble ? 0x1p20 : dtype == DType::kFloat ? 0x1p8 : 0x1p2;
-  return std::ranges::any_of(affine.shift,
-                             [limit](double term) { return std::fabs(term) > limit; });
+  return ShiftsBeyond(affine, ShiftLimitsOf(dtype).harmless);
+}
+
+bool RoundsItsInput(const Affine& affine, DType dtype) {
+  return ShiftsBeyond(affine, ShiftLimitsOf(dtype).rounding);
+}
+
+bool HasLargeShift(const Affine& affine, DType dtype) {
+  return ShiftsBeyond(affine, ShiftLimitsOf(dtype).large);
+}
+
+bool CancelsLargeShift(const Affine& first, const Affine& next, DType dtype) {
+  const double large = ShiftLimitsOf(dtype).large;
+  for (int64_t i = 0; i < std::max(first.size(), next.size()); ++i) {
+    const double added = first.shift[first.uniform() ? 0 : i];
+    const int64_t j = next.uniform() ? 0 : i;
+    const double left = std::fabs(added * next.scale[j] + next.shift[j]);
+    const double taken = std::fabs(next.shift[j]);
+    if (std::max(std::fabs(added), taken) > large && left < taken / 2) return true;
+  }
+  return false;
 }
 
 }  // namespace graphfold

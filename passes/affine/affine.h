@@ -37,4 +37,14 @@ struct Affine {
 // original subtracted a mean first and so kept them.
 bool RisksCancellation(const Affine& affine, DType dtype);
 
+// Adding a large number rounds away the low digits of x, which subtracting it does not bring
+// back: (x + 12582912) - 12582912 is how a float is rounded to an integer.
+//
+// Whether a shift is so large that this is likely to be its purpose.
+bool RoundsItsInput(const Affine& affine, DType dtype);
+// Whether it is large enough for the rounding to show, if it is taken away again.
+bool HasLargeShift(const Affine& affine, DType dtype);
+// Whether `next` takes away such a shift of `first`. The two must compose.
+bool CancelsLargeShift(const Affine& first, const Affine& next, DType dtype);
+
 }  // namespace graphfold

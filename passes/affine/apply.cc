@@ -55,6 +55,7 @@ void FoldApplier::StoreScaled(const Absorption& absorption) {
       }
     }
   }
+  context_.graph().meter().Charge(absorption.scaling.factors.size() * sizeof(double));
   const Node* weights = rules_.reuses_weights ? ExclusiveSource(layer, absorption.slot) : nullptr;
   if (weights != nullptr) {
     rewriter.Redefine(*weights, Constant(*absorption.scaled));
@@ -76,6 +77,7 @@ void FoldApplier::AddBias(const Absorption& absorption, const FoldPlan& plan) {
   const Layer& layer = absorption.layer;
   const Node* host = absorption.bias_host;
   const absl::string_view device = (host != nullptr ? host : plan.steps.front().node)->device();
+  context_.graph().meter().Charge(absorption.bias.size() * SizeOf(layer.dtype));
   const Node& bias =
       AddConstant(absl::StrCat(layer.node->name(), rules_.bias_suffix),
                   Tensor::OfDoubles(layer.dtype, {std::ssize(absorption.bias)}, absorption.bias),
@@ -111,7 +113,7 @@ void FoldApplier::Apply(const FoldPlan& plan) {
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
     if (step->node->op() == Op::kIdentity)
       Remove(*step->node, plan.backward && step->node == last.node, rewriter);
-    if (step->is_batch_norm) context_.Folded(*step->node);
+    if (step->is_batch_norm) context_.Folded(*step->node, step->statistics);
   }
   // What a factor waited for goes from the layer to the constant that holds it now.
   const Node& layer = *first.layer.node;
@@ -133,12 +135,14 @@ void FoldApplier::Shorten(absl::Span<const Step> steps) {
   const Step& last = steps.back();
   const auto become = [&](const Step& step, Op op, absl::string_view suffix,
                           const StoredTensor& value) {
+    context_.graph().meter().Charge(value.stored_bytes());
     const Node& constant = AddConstant(absl::StrCat(step.node->name(), suffix), value, step.anchors,
                                        step.node->device());
     rewriter.Redefine(*step.node, Typed(op, step.dtype, {step.input(), constant.output()}));
   };
+  const Lineage lineage = {std::ranges::find_if(steps, &Step::is_batch_norm)->statistics, true};
   become(first, Op::kMul, "/scale",
-         StoredTensor(affine.AsTensor(first.dtype, affine.scale)).WithRoot(true));
+         StoredTensor(affine.AsTensor(first.dtype, affine.scale)).WithLineage(lineage));
   if (affine.shifts()) become(last, Op::kAdd, "/shift", affine.AsTensor(last.dtype, affine.shift));
   const absl::Span<const Step> needless =
       steps.subspan(1, steps.size() - (affine.shifts() ? 2 : 1));

@@ -125,6 +125,7 @@ class Engine {
         node.erased() ? std::nullopt : StepOf(node, rules_, context_);
     if (step && step->ok()) return ChainFrom(std::move(**step), rules_, context_);
     if (step) {
+      if (IsLayerNorm(node, context_.constants())) return {};
       const bool is_batch_norm =
           IsBatchNormOp(node.op()) || ScalesByInverseRoot(node, context_.constants());
       const bool scales = node.op() == Op::kMul || node.op() == Op::kRealDiv;
@@ -163,7 +164,9 @@ class Engine {
       const Step& step = chain[i];
       refused_.emplace(step.node, refusals[i]);
       // Most plain arithmetic has nothing to do with a layer, and is not worth a remark.
-      if (step.is_batch_norm || (step.affine.scales() && FollowsLayer(*chain.front().node))) {
+      const bool is_after_layer =
+          FollowsLayer(*chain.front().node) && refusals[i].reason != Reason::kNoLayer;
+      if (step.is_batch_norm || (step.affine.scales() && is_after_layer)) {
         context_.Missed(*step.node, refusals[i], step.is_batch_norm);
       }
     }

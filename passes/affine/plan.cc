@@ -71,7 +71,7 @@ class Planner {
   Verdict Advance(Front front) {
     const Node& node = *front.node;
     if (node.pinned())
-      return Refusal{node.fed() ? Reason::kValueFed : Reason::kValueRequested, &node};
+      return Refusal{node.opaque() ? Reason::kValueFed : Reason::kValueRequested, &node};
     const std::vector<Link> readers = ValueReaders(node);
     if (readers.empty()) return Refusal{Reason::kNoLayer, &node};
     for (const Link& use : readers) {
@@ -109,7 +109,7 @@ class Planner {
 
   // That an op in between is shared is worth saying only if the scaling could have crossed it.
   Refusal Deferred(Refusal refusal, bool is_layer, const Front& front) {
-    if (is_layer || front.node->fed() || !MayCross(*front.node)) return refusal;
+    if (is_layer || front.node->opaque() || !MayCross(*front.node)) return refusal;
     const auto changes = CrossBackward(*front.node, front.affine, context_);
     return changes.ok() ? refusal : changes.refusal();
   }
@@ -118,6 +118,8 @@ class Planner {
   Verdict Swallow(Step step, const Front& front) {
     std::optional<Affine> both = step.affine.Then(front.affine);
     if (!both) return Refusal{Reason::kNotPerChannel, step.node};
+    if (CancelsLargeShift(step.affine, front.affine, step.dtype))
+      return Refusal{Reason::kPrecisionLoss, step.node};
     fronts_.push_back({step.input().node, step.node, step.data_slot, *std::move(both),
                        front.distance + 1,
                        front.bias_host != nullptr ? front.bias_host : step.node});
@@ -134,6 +136,12 @@ class Planner {
       }
     }
     return std::nullopt;
+  }
+
+  // The channels of the layer's output, by its shape; negative if they are not known.
+  int64_t OutputWidth(const Layer& layer) const {
+    const PartialShape shape = context_.shapes().Of(layer.node->output());
+    return shape ? shape->end()[layer.output_channel_axis] : kUnknownSize;
   }
 
   // layer(x, w) * scale + shift = layer(x, w * scale) + shift
@@ -163,12 +171,18 @@ class Planner {
                                                      affine.size() != *channels))) {
       return Refusal{Reason::kNotPerChannel, &node};
     }
-    Affine spread = affine.Spread(*channels);
     if (affine.scales()) {
+      const Affine spread = affine.Spread(*channels);
       absorption.scaling =
           into_data ? ChannelFactors{spread.scale} : layer.ScalingOutput(shape, spread.scale);
     }
-    if (affine.shifts() || rules_.keeps_zero_bias) absorption.bias = std::move(spread.shift);
+    if (affine.shifts() || rules_.keeps_zero_bias) {
+      // The filter of a transposed convolution shows the channels of one group only.
+      const bool may_have_more = layer.kind == Layer::Kind::kTransposed && affine.uniform();
+      const int64_t biases = may_have_more ? OutputWidth(layer) : *channels;
+      if (biases < 1 || biases > kMostChannels) return Refusal{Reason::kShapeUnknown, &node};
+      absorption.bias = affine.Spread(biases).shift;
+    }
     if (const Node& reader = *front.from;
         reader.op() == Op::kConcat || reader.op() == Op::kConcatV2) {
       absorption.bias_add_name =
@@ -180,7 +194,7 @@ class Planner {
   // layer(x * scale + shift, w) = layer(x, w * scale) + layer(shift, w)
   Verdict AbsorbInput(const Layer& layer, const Affine& affine) {
     const Node& node = *layer.node;
-    if (node.fed()) return Refusal{Reason::kValueFed, &node};
+    if (node.opaque()) return Refusal{Reason::kValueFed, &node};
     Absorption absorption{.layer = layer, .slot = layer.weights_slot};
     const OrRefusal<ConstantValue> weights =
         WeightsOf(node, absorption.slot, layer.dtype, context_);

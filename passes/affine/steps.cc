@@ -23,7 +23,8 @@ OrRefusal<Step> BatchNormStep(const Node& node, Constants& constants) {
               .input_dtype = view->dtype,
               .dtype = view->dtype,
               .anchors = std::move(terms->anchors),
-              .is_batch_norm = true};
+              .is_batch_norm = true,
+              .statistics = terms->lineage.source};
 }
 
 // The axis, from the end, along which a constant of this shape varies; nothing if several.
@@ -90,14 +91,10 @@ void SetTerms(Op op, int data_slot, std::vector<double> values, Affine& affine) 
 std::optional<OrRefusal<Step>> ArithmeticStep(Step step, bool either_side, PassContext& context) {
   const Node& node = *step.node;
   Constants& constants = context.constants();
-  std::optional<ConstantValue> constant = constants.Find(node.input(1));
-  if (!constant && either_side) {
-    constant = constants.Find(node.input(0));
-    step.data_slot = 1;
-  }
-  if (!constant || constant->stored.dtype() != step.dtype || constants.IsConstant(step.input())) {
-    return std::nullopt;
-  }
+  if (either_side && !constants.IsConstant(node.input(1))) step.data_slot = 1;
+  if (constants.IsConstant(step.input())) return std::nullopt;
+  std::optional<ConstantValue> constant = constants.Find(node.input(1 - step.data_slot));
+  if (!constant || constant->stored.dtype() != step.dtype) return std::nullopt;
   const OrRefusal<Tensor> tensor = PerChannelTerms(*constant, step, context);
   if (!tensor.ok()) return tensor.refusal();
   step.affine.axis = *VaryingAxis(tensor->shape());
@@ -110,14 +107,31 @@ std::optional<OrRefusal<Step>> ArithmeticStep(Step step, bool either_side, PassC
     step.affine.axis = 1 - *rank;
     step.affine.rank = *rank;
   }
-  SetTerms(node.op(), step.data_slot, *tensor->Doubles(), step.affine);
+  std::vector<double> values = *tensor->Doubles();
+  for (double& value : values) value = FlushDenormal(step.dtype, value);
+  SetTerms(node.op(), step.data_slot, std::move(values), step.affine);
+  if (RoundsItsInput(step.affine, step.dtype)) return Refusal{Reason::kPrecisionLoss, &node};
   if (!step.affine.finite()) return Refusal{Reason::kNotFinite, &node};
   step.anchors = std::move(constant->anchors);
-  step.is_batch_norm = constant->stored.has_root() && ScalesByInverseRoot(node, constants);
+  step.is_batch_norm = constant->stored.lineage().has_root && ScalesByInverseRoot(node, constants);
+  step.statistics = constant->stored.lineage().source;
   return step;
 }
 
 bool Holds(DType wide, DType narrow) { return wide == narrow || SizeOf(wide) > SizeOf(narrow); }
+
+// How many steps of `chain` come before a large shift that a later step takes away again.
+size_t StepsBeforeCancellation(const Chain& chain, DType dtype) {
+  const auto shifts_far = [dtype](const Step& step) { return HasLargeShift(step.affine, dtype); };
+  const size_t first = std::ranges::find_if(chain, shifts_far) - chain.begin();
+  if (first == chain.size()) return chain.size();
+  Affine so_far = chain.front().affine;
+  for (size_t i = 1; i < chain.size(); ++i) {
+    if (CancelsLargeShift(so_far, chain[i].affine, dtype)) return std::min(first, i);
+    so_far = *so_far.Then(chain[i].affine);
+  }
+  return chain.size();
+}
 
 }  // namespace
 
@@ -134,7 +148,7 @@ std::optional<OrRefusal<Step>> StepOf(const Node& node, const FoldRules& rules,
   step.input_dtype =
       node.op() == kCast ? node.TypeAttr("SrcT").value_or(DType::kInvalid) : step.dtype;
   if (!IsFloating(step.dtype) || !IsFloating(step.input_dtype)) return std::nullopt;
-  if (node.fed()) return Refusal{Reason::kValueFed, &node};
+  if (node.opaque()) return Refusal{Reason::kValueFed, &node};
   if (node.input_count() == 2) return ArithmeticStep(std::move(step), either_side, context);
   if (context.constants().IsConstant(step.input())) return std::nullopt;
   if (node.op() == kNeg) step.affine.scale = {-1};
@@ -150,7 +164,7 @@ std::vector<Link> ValueReaders(const Node& node) {
 }
 
 std::optional<Refusal> ChangeRefusal(const Node& node, const Node& reader) {
-  if (node.fed()) return Refusal{Reason::kValueFed, &node};
+  if (node.opaque()) return Refusal{Reason::kValueFed, &node};
   if (node.requested()) return Refusal{Reason::kValueRequested, &node};
   bool seen = false;
   for (const Link& use : node.uses()) {
@@ -182,6 +196,7 @@ Chain ChainFrom(Step first, const FoldRules& rules, PassContext& context) {
       break;
     next = StepOf(*readers[0].node, rules, context);
   }
+  chain.resize(StepsBeforeCancellation(chain, base));
   while (!chain.empty() &&
          (chain.back().dtype != base || chain.back().node->op() == Op::kIdentity)) {
     chain.pop_back();

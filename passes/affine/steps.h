@@ -26,6 +26,8 @@ struct Step {
   NodeList anchors;
   // A batch-norm op, or the heart of one that is spelled as arithmetic.
   bool is_batch_norm = false;
+  // Of a batch norm; see StatisticsOf().
+  const void* statistics = nullptr;
 };
 
 // Nothing if `node` is no such op at all; a refusal if it is, but cannot be used.

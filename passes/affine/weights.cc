@@ -14,8 +14,11 @@ constexpr size_t kLargestSpelledOut = size_t{16} << 20;
 constexpr size_t kLargestListGrowth = 8;
 // How far behind a layer its quantization may stand.
 constexpr int kQuantizationDepth = 8;
-// No factor above this can push a float's weights out of its range.
+// More ops than lie behind any weight.
+constexpr size_t kMostWeightOps = 64;
+// No factor between these can turn weights that matter into denormals, or denormals into such.
 constexpr double kTinyFactor = 1e-12;
+constexpr double kHugeFactor = 1e12;
 // One task of the scan for overflow.
 constexpr int64_t kElementsPerScan = int64_t{1} << 20;
 
@@ -25,6 +28,23 @@ const Node* QuantizationBehind(const Node* node) {
     node = node->input(0).node;
   }
   return nullptr;
+}
+
+// Whether `weights` is the result of a computation that an input takes part in. A search that
+// runs long has left the few ops that prepare a weight.
+bool IsComputedFromInputs(const Node& weights) {
+  NodeList sources = {&weights};
+  bool computes = false;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Node& node = *sources[i];
+    if (i == kMostWeightOps || (computes && (node.fed() || node.op() == Op::kPlaceholder)))
+      return true;
+    computes |= node.op() != Op::kIdentity;
+    // A branch or a loop reads a predicate besides the weight that it hands on.
+    const int inputs = IsControlFlow(node.op()) ? 1 : node.input_count();
+    for (const Input& input : node.inputs().subspan(0, inputs)) sources.push_back(input.node);
+  }
+  return false;
 }
 
 double LargestMagnitude(const Tensor& weights, const Resources& resources) {
@@ -42,18 +62,23 @@ double LargestMagnitude(const Tensor& weights, const Resources& resources) {
 // Looks at each channel by itself.
 std::optional<Reason> RangeFault(const Tensor& weights, const ChannelFactors& scaling,
                                  bool checks_underflow) {
+  const DType dtype = weights.dtype();
   std::vector<double> largest(scaling.factors.size());
   for (int64_t i = 0; i < weights.size();) {
-    for (double& channel : largest) {
+    for (size_t channel = 0; channel < largest.size(); ++channel) {
+      const bool is_huge = std::fabs(scaling.factors[channel]) > kHugeFactor;
       for (const int64_t end = i + scaling.inner; i < end; ++i) {
         const double magnitude = std::fabs(weights.DoubleAt(i));
-        if (std::isfinite(magnitude)) channel = std::max(channel, magnitude);
+        // The kernel took this weight for zero.
+        if (is_huge && FlushDenormal(dtype, magnitude) < magnitude) return Reason::kPrecisionLoss;
+        if (std::isfinite(magnitude)) largest[channel] = std::max(largest[channel], magnitude);
       }
     }
   }
-  const FloatFormat format = FormatOf(weights.dtype());
-  // Below the smallest normal value, each halving loses a bit. Two may go.
-  const double floor = SmallestNormal(format) / 4;
+  const FloatFormat format = FormatOf(dtype);
+  // Below the smallest normal half, each halving loses a bit, and two may go. In the other
+  // types all is lost there, so a channel's smaller weights need room above it too.
+  const double floor = SmallestNormal(format) / (dtype == DType::kHalf ? 4 : Epsilon(format));
   for (size_t channel = 0; channel < largest.size(); ++channel) {
     const double factor = std::fabs(scaling.factors[channel]);
     const double scaled = largest[channel] * factor;
@@ -73,9 +98,10 @@ OrRefusal<ConstantValue> WeightsOf(const Node& layer, int slot, DType dtype, Pas
   if (!weights) {
     if (const Node* quantizer = QuantizationBehind(source))
       return Refusal{Reason::kWeightsQuantized, quantizer};
-    return Refusal{source->fed() && !IsPlaceholder(source->op()) ? Reason::kValueFed
-                                                                 : Reason::kWeightsNotConstant,
-                   source};
+    if (source->opaque() && !IsPlaceholder(source->op())) return Refusal{Reason::kValueFed, source};
+    // A product of two activations, as in attention, is no layer, and freezing would not help.
+    if (IsComputedFromInputs(*source)) return Refusal{Reason::kNoLayer, &layer};
+    return Refusal{Reason::kWeightsNotConstant, source};
   }
   const StoredTensor& stored = weights->stored;
   if (stored.dtype() != dtype || stored.dense_bytes() == 0)
@@ -98,7 +124,7 @@ OrRefusal<StoredTensor> ScaledWeights(const Node& layer, const StoredTensor& wei
     largest_factor = std::max(largest_factor, std::fabs(factor));
   // Half has so little range that ordinary factors can push a channel out of it.
   const bool checks_underflow = source.dtype() == DType::kHalf || largest_factor < kTinyFactor;
-  if (checks_underflow ||
+  if (checks_underflow || largest_factor > kHugeFactor ||
       (largest_factor > 1 && largest_factor * LargestMagnitude(source, resources) >
                                  LargestFinite(FormatOf(source.dtype())))) {
     if (const auto fault = RangeFault(source, factors, checks_underflow))

@@ -1,6 +1,8 @@
 #include "passes/analysis/batch_norm.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "passes/analysis/shape_rules.h"
 
@@ -78,7 +80,7 @@ std::optional<BatchNorm> BatchNorm::Of(const Node& node) {
 OrRefusal<BatchNorm> InferenceBatchNorm(const Node& node) {
   const std::optional<BatchNorm> view = BatchNorm::Of(node);
   if (!view) return Refusal{Reason::kMalformed, &node};
-  if (node.fed()) return Refusal{Reason::kValueFed, &node};
+  if (node.opaque()) return Refusal{Reason::kValueFed, &node};
   if (view->is_training) return Refusal{Reason::kTrainingMode, &node};
   if (!node.later_outputs_used()) return *view;
   for (const Link& use : node.uses()) {
@@ -98,13 +100,17 @@ OrRefusal<ScaleAndShift> ScaleAndShiftOf(const BatchNorm& batch_norm, Constants&
     if (parameters.back().size() != parameters[0].size())
       return Refusal{Reason::kMalformed, value.node};
   }
+  result.lineage = {constants.Describe(batch_norm.variance)->lineage.source, /*has_root=*/true};
   const int64_t channels = parameters[0].size();
   result.scale.resize(channels);
   result.shift.resize(channels);
   for (int64_t i = 0; i < channels; ++i) {
-    const double gamma = batch_norm.gamma ? parameters[3].DoubleAt(i) : 1;
-    result.scale[i] = gamma / std::sqrt(parameters[0].DoubleAt(i) + batch_norm.epsilon);
-    result.shift[i] = parameters[2].DoubleAt(i) - parameters[1].DoubleAt(i) * result.scale[i];
+    const auto parameter = [&](int index) {
+      return FlushDenormal(batch_norm.parameter_dtype, parameters[index].DoubleAt(i));
+    };
+    const double gamma = batch_norm.gamma ? parameter(3) : 1;
+    result.scale[i] = gamma / std::sqrt(parameter(0) + batch_norm.epsilon);
+    result.shift[i] = parameter(2) - parameter(1) * result.scale[i];
     if (!std::isfinite(result.scale[i]) || !std::isfinite(result.shift[i])) {
       return Refusal{Reason::kNotFinite, batch_norm.node};
     }
@@ -122,16 +128,40 @@ OrRefusal<ScaleAndShift> StorableScaleAndShiftOf(const BatchNorm& batch_norm,
   return terms;
 }
 
-bool ScalesByInverseRoot(const Node& node, Constants& constants) {
+bool IsLayerNorm(const Node& node, Constants& constants) {
+  const std::optional<BatchNorm> view = BatchNorm::Of(node);
+  if (!view || !view->is_training || view->channel_axis != 1 || node.later_outputs_used())
+    return false;
+  const auto is_uniform = [&](Value parameter) {
+    if (parameter.node->op() == Op::kFill) return true;
+    const std::optional<Tensor> tensor = constants.TensorOf(parameter);
+    if (!tensor || !IsFloating(tensor->dtype())) return false;
+    const std::vector<double> values = *tensor->Doubles();
+    return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
+  };
+  return view->x.node->op() == Op::kReshape && is_uniform(*view->gamma) && is_uniform(view->beta);
+}
+
+std::optional<Lineage> RootFactorOf(const Node& node, Constants& constants) {
   const bool divides = node.op() == Op::kRealDiv || node.op() == Op::kDiv;
-  if (!divides && node.op() != Op::kMul) return false;
+  if (!divides && node.op() != Op::kMul) return std::nullopt;
   for (int slot = divides ? 1 : 0; slot < 2; ++slot) {
-    const std::optional<ConstantValue> factor = constants.Find(node.input(slot));
-    if (factor && factor->stored.has_root() && !factor->stored.shape().empty()) {
-      return !constants.IsConstant(node.input(1 - slot));
-    }
+    const std::optional<ConstantFacts> factor = constants.Describe(node.input(slot));
+    if (!factor || !factor->lineage.has_root || factor->shape.empty()) continue;
+    if (!constants.IsConstant(node.input(1 - slot))) return factor->lineage;
   }
-  return false;
+  return std::nullopt;
+}
+
+const void* StatisticsOf(const Node& node, Constants& constants) {
+  const std::optional<BatchNorm> view = BatchNorm::Of(node);
+  if (!view) return RootFactorOf(node, constants).value_or(Lineage{&node}).source;
+  if (const std::optional<ConstantFacts> variance = constants.Describe(view->variance))
+    return view->is_training ? &node : variance->lineage.source;
+  const Node* source = view->variance.node;
+  while (source->op() == Op::kIdentity || source->op() == Op::kReadVariableOp)
+    source = source->input(0).node;
+  return source;
 }
 
 }  // namespace graphfold

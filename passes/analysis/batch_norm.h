@@ -46,6 +46,8 @@ struct ScaleAndShift {
   std::vector<double> shift;
   // Of the parameters; see ConstantValue.
   NodeList anchors;
+  // For a constant that holds the scale.
+  Lineage lineage;
 };
 
 // scale = gamma / sqrt(variance + epsilon) and shift = beta - mean * scale, in double.
@@ -54,8 +56,19 @@ OrRefusal<ScaleAndShift> ScaleAndShiftOf(const BatchNorm& batch_norm, Constants&
 // The same, unless one of them would overflow the type of x.
 OrRefusal<ScaleAndShift> StorableScaleAndShiftOf(const BatchNorm& batch_norm, Constants& constants);
 
-// Whether `node` is the heart of a batch norm spelled as arithmetic: it scales a
-// varying value by a vector that comes from the square root of a constant.
-bool ScalesByInverseRoot(const Node& node, Constants& constants);
+// Keras 2 computes a layer or group norm with a batch-norm op in training mode, on rows that it
+// has reshaped into channels.
+bool IsLayerNorm(const Node& node, Constants& constants);
+
+// The heart of a batch norm spelled as arithmetic scales a varying value by a vector that comes
+// from the square root of a constant. This is that vector's lineage; nothing for any other node.
+std::optional<Lineage> RootFactorOf(const Node& node, Constants& constants);
+inline bool ScalesByInverseRoot(const Node& node, Constants& constants) {
+  return RootFactorOf(node, constants).has_value();
+}
+
+// What tells one batch norm from another, be it an op or a heart: where its variance is stored.
+// The copies that inlining makes of a layer agree in it.
+const void* StatisticsOf(const Node& node, Constants& constants);
 
 }  // namespace graphfold

@@ -4,15 +4,15 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "passes/analysis/expressions.h"
 #include "passes/base/resources.h"
 #include "passes/graph/graph.h"
+#include "passes/graph/node_cache.h"
 
 namespace graphfold {
 
-// A value that is the same in every run.
-struct ConstantValue {
-  StoredTensor stored;
+// What is known of a value that is the same in every run.
+struct ConstantFacts : TensorFacts {
   // The nodes that its computation waits for. They fix its branch and loop
   // frame, so whatever replaces it must wait for them too.
   NodeList anchors;
@@ -20,18 +20,31 @@ struct ConstantValue {
   size_t source_bytes = 0;
 };
 
-// Computes, on demand, the values that follow from Consts alone. Answers are kept,
-// so one instance serves while edits preserve values; an edited node is looked at anew.
+struct ConstantValue {
+  StoredTensor stored;
+  // As in ConstantFacts.
+  NodeList anchors;
+};
+
+// Computes, on demand, the values that follow from Consts alone. Where the budget does not
+// suffice the answer is "nothing", and the request must then fail; see MemoryBudget.
 class Constants {
  public:
-  explicit Constants(const Resources& resources) : resources_(resources) {}
+  explicit Constants(const Resources& resources) : resources_(resources), expressions_(resources) {}
+
+  // Must hear of every edit that is made while this object is in use.
+  EditListener& listener() { return entries_; }
 
   // Nothing if the value varies, needs an op that Evaluate() lacks, or is far
   // larger than its sources. A Const's value is not loaded.
   std::optional<ConstantValue> Find(Value value);
+  // These never compute a value a second time, and so suit a search.
+  std::optional<ConstantFacts> Describe(Value value);
   bool IsConstant(Value value);
+  // For a constant. Values that are computed alike from the same Consts have the same number.
+  ValueNumber NumberOf(Value value);
 
-  // As above, as an array; nothing also for strings, and past the budget.
+  // As Find(), as an array; nothing also for strings.
   std::optional<Tensor> TensorOf(Value value);
   // The elements of a short integer tensor, such as axes or a shape.
   std::optional<std::vector<int64_t>> IntsOf(Value value);
@@ -39,23 +52,21 @@ class Constants {
 
  private:
   struct Entry {
-    uint32_t revision = 0;
-    // Empty if the node is not constant.
-    std::vector<StoredTensor> outputs;
+    // Of output 0; none if the node is sure not to be constant.
+    ValueNumber number;
     NodeList anchors;
     // The id and the stored bytes of each Const behind it, sorted.
     std::vector<std::pair<int, size_t>> sources;
   };
 
-  const Entry* Known(const Node& node) const;
-  // Null if the value is not constant. Valid until the next call.
-  const Entry* Resolve(Value value);
-  Entry Compute(const Node& node);
-  std::vector<StoredTensor> Evaluated(const Node& node, absl::Span<const StoredTensor> inputs,
-                                      size_t source_bytes) const;
+  // Valid until the next call.
+  const Entry& Resolve(const Node& node);
+  // For a node whose inputs may all be constant, and have entries.
+  Entry Combine(const Node& node);
 
   const Resources& resources_;
-  absl::flat_hash_map<const Node*, Entry> entries_;
+  Expressions expressions_;
+  NodeCache<Entry> entries_;
 };
 
 // What `node` waits for, but for free constants.

@@ -5,6 +5,7 @@
 #include "passes/analysis/evaluation.h"
 
 // Ops that compute. Floats are computed in double and rounded once to their type.
+// As in TensorFlow's CPU kernels, a denormal counts as zero, going in and coming out.
 // The library's long double functions are used because its double ones differ
 // between CPUs with and without fused multiply-add.
 namespace graphfold {
@@ -17,6 +18,10 @@ using Whole = std::optional<int64_t>;
 // Past this many multiplications, a matrix product is left to the runtime.
 constexpr int64_t kMostProducts = int64_t{1} << 24;
 constexpr int64_t kLargestExactInDouble = int64_t{1} << 53;
+
+double OperandAt(const Tensor& tensor, int64_t index) {
+  return FlushDenormal(tensor.dtype(), tensor.DoubleAt(index));
+}
 
 // An op on one or two numbers; a unary one ignores `b`. Null where the op has no such type.
 struct Arithmetic {
@@ -136,7 +141,7 @@ Outputs Elementwise(const Evaluation& op) {
   }
   if (!IsFloating(a.dtype()) || arithmetic.real == nullptr) return {};
   const auto next = [&] {
-    return arithmetic.real(a.DoubleAt(in_a.Next()), b.DoubleAt(in_b.Next()));
+    return arithmetic.real(OperandAt(a, in_a.Next()), OperandAt(b, in_b.Next()));
   };
   if (op.node().output_type() == DType::kBool)
     return op.Compute(shape, [&] { return Whole(next() != 0); });
@@ -165,9 +170,9 @@ Outputs Reduce(const Evaluation& op) {
   const bool is_mean = op.node().op() == Op::kMean;
   if (IsFloating(input.dtype())) {
     return op.Compute(op.shapes[0], [&] {
-      double total = input.DoubleAt(cursor.Next());
+      double total = OperandAt(input, cursor.Next());
       for (int64_t i = 1; i < terms; ++i)
-        total = arithmetic.real(total, input.DoubleAt(cursor.Next()));
+        total = arithmetic.real(total, OperandAt(input, cursor.Next()));
       return Real(is_mean ? total / static_cast<double>(terms) : total);
     });
   }
@@ -196,9 +201,9 @@ Outputs Cast(const Evaluation& op) {
   if (op.node().BoolAttr("Truncate") != false) return {};
   int64_t i = 0;
   if (IsFloating(input.dtype())) {
-    if (IsFloating(to)) return op.Compute(shape, [&] { return Real(input.DoubleAt(i++)); });
+    if (IsFloating(to)) return op.Compute(shape, [&] { return Real(OperandAt(input, i++)); });
     return op.Compute(shape, [&] {
-      const double value = input.DoubleAt(i++);
+      const double value = OperandAt(input, i++);
       return to == DType::kBool ? Whole(value != 0) : Truncated(value, to);
     });
   }
@@ -226,7 +231,7 @@ Outputs Range(const Evaluation& op) {
     const Tensor& input = op.inputs[slot];
     if (input.size() != 1 || !(is_real || Evaluation::HoldsInts(dtype))) return {};
     const double bound = bounds[slot] =
-        is_real ? input.DoubleAt(0) : static_cast<double>(input.IntAt(0));
+        is_real ? OperandAt(input, 0) : static_cast<double>(input.IntAt(0));
     const double unit = bound == std::trunc(bound) ? 1 : kFinestStep;
     if (!(std::fabs(bound) < (is_real ? 0x1p23 : 0x1p50)) || std::fmod(bound, unit) != 0) return {};
   }
@@ -257,7 +262,8 @@ Outputs MultiplyMatrices(const Evaluation& op) {
   Cursor in_b(counts, flip_b ? Shape{0, terms, 1} : Shape{0, 1, shape[1]});
   return op.Compute(shape, [&] {
     double total = 0;
-    for (int64_t i = 0; i < terms; ++i) total += a.DoubleAt(in_a.Next()) * b.DoubleAt(in_b.Next());
+    for (int64_t i = 0; i < terms; ++i)
+      total += OperandAt(a, in_a.Next()) * OperandAt(b, in_b.Next());
     return Real(total);
   });
 }

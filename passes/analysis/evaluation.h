@@ -85,6 +85,7 @@ struct Evaluation {
         const std::optional<Number> value = next();
         if (!value) return false;
         number = *value;
+        if constexpr (std::is_same_v<Number, double>) number = FlushDenormal(dtype, number);
       }
       Encode(dtype, numbers, out);
       return true;

@@ -11,7 +11,7 @@ namespace graphfold {
 absl::StatusOr<std::optional<FloatWeights>> FloatWeights::Of(const Node& node, int64_t minimum_size,
                                                              const MemoryBudget& budget) {
   const StoredTensor* stored = node.value();
-  if (stored == nullptr || node.fed() || stored->dtype() != DType::kFloat) return std::nullopt;
+  if (stored == nullptr || node.opaque() || stored->dtype() != DType::kFloat) return std::nullopt;
   const int64_t size = ElementCount(stored->shape()).value_or(0);
   if (size == 0 || size < minimum_size || stored->stored_bytes() < stored->dense_bytes()) {
     return std::nullopt;

@@ -34,7 +34,7 @@ Guards::Guards(const Graph& graph) : guards_(graph.id_limit()) {
   for (const Node* node : graph.ProducersFirst()) {
     std::optional<int>& of_op = by_op[static_cast<size_t>(node->op())];
     if (!of_op) of_op = GuardsOf(node->def());
-    int guards = *of_op;
+    int guards = *of_op | (node->overwritten() ? kWritesState : 0);
     for (const Input& input : node->inputs()) guards |= guards_[input.node->id()];
     for (const Link& control : node->controls()) guards |= guards_[control.node->id()];
     guards_[node->id()] = guards;

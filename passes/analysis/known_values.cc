@@ -46,14 +46,14 @@ void ReplaceWithConstants(const Node& node, absl::Span<const StoredTensor> value
   }
 }
 
-absl::Status FoldKnownSizes(Constants& constants, Shapes& shapes, PassContext& context) {
+absl::Status FoldKnownSizes(PassContext& context) {
   if (!context.graph().HasAny(MeasuresShape)) return absl::OkStatus();
   const Guards guards(context.graph());
   // Shape inference is asked only about what is computed from a shape.
   absl::flat_hash_set<const Node*> measures;
   for (const Node* node : context.graph().ProducersFirst()) {
     const auto is_measure = [&](const Input& input) { return measures.contains(input.node); };
-    if (node->erased() || node->fed() || IsControlFlow(node->op())) continue;
+    if (node->erased() || node->opaque() || IsControlFlow(node->op())) continue;
     if (!MeasuresShape(node->op()) &&
         !(std::ranges::any_of(node->inputs(), is_measure) && IsInteger(node->output_type())))
       continue;
@@ -61,7 +61,7 @@ absl::Status FoldKnownSizes(Constants& constants, Shapes& shapes, PassContext& c
     measures.insert(node);
     NodeList anchors = AnchorsOf(*node);
     for (const Input& input : node->inputs()) {
-      const std::optional<ConstantValue> constant = constants.Find(input);
+      const std::optional<ConstantFacts> constant = context.constants().Describe(input);
       if (constant) {
         MergeAnchors(anchors, constant->anchors);
       } else if (guards.Has(*input.node, kControlFlow | kWritesState)) {
@@ -71,7 +71,7 @@ absl::Status FoldKnownSizes(Constants& constants, Shapes& shapes, PassContext& c
     // Waiting for a Switch does not pick one of its sides.
     if (std::ranges::any_of(anchors, [](const Node* anchor) { return IsSwitch(anchor->op()); }))
       continue;
-    if (const auto values = KnownSizes(*node, shapes)) {
+    if (const auto values = KnownSizes(*node, context.shapes())) {
       context.rewriter().Begin("fold_known_size", *node);
       ReplaceWithConstants(*node, *values, anchors, context.rewriter());
       context.rewriter().EraseOrphans();

@@ -9,6 +9,6 @@ void ReplaceWithConstants(const Node& node, absl::Span<const StoredTensor> value
                           const NodeList& anchors, Rewriter& rewriter);
 
 // Shape(x)[3] => 64, even if the batch of x is not known.
-absl::Status FoldKnownSizes(Constants& constants, Shapes& shapes, PassContext& context);
+absl::Status FoldKnownSizes(PassContext& context);
 
 }  // namespace graphfold

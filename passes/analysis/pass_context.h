@@ -13,6 +13,7 @@
 #include "passes/analysis/shapes.h"
 #include "passes/base/errors.h"
 #include "passes/base/resources.h"
+#include "passes/base/status_macros.h"
 #include "passes/graph/model.h"
 #include "passes/graph/rewriter.h"
 
@@ -30,11 +31,14 @@ struct Findings {
 
   // The latest refusal for each node.
   absl::flat_hash_map<const Node*, Miss> misses;
-  size_t batch_norms_folded = 0;
+  // For each batch norm that was folded; see StatisticsOf().
+  std::vector<const void*> folded;
   // Batch norms that are folded, but whose nodes stay in the graph.
   absl::flat_hash_set<const Node*> retired;
   std::vector<std::string> notes;
   size_t inlined_nodes = 0;
+  // Whether a pass was to freeze variables, but had no checkpoint.
+  bool lacked_checkpoint = false;
 };
 
 // All that one run of one pass works with. A pass is a function of this. It
@@ -51,7 +55,10 @@ class PassContext {
         findings_(findings),
         rewriter_(model.graph, keep_diffs),
         constants_(resources),
-        shapes_(model.graph, constants_) {}
+        shapes_(model.graph, constants_) {
+    rewriter_.AddListener(constants_.listener());
+    rewriter_.AddListener(shapes_.listener());
+  }
 
   const Graph& graph() const { return model_.graph; }
   // For what surrounds the graph. Nodes are edited through rewriter() alone.
@@ -59,10 +66,15 @@ class PassContext {
   Rewriter& rewriter() { return rewriter_; }
   const PassArguments& arguments() const { return arguments_; }
   const Resources& resources() const { return resources_; }
+  Findings& findings() { return findings_; }
   Constants& constants() { return constants_; }
   Shapes& shapes() { return shapes_; }
 
-  absl::Status CheckCancelled() const { return resources_.cancellation.Check(); }
+  // Fails once the request is cancelled, or has spent its budget.
+  absl::Status CheckCancelled() const {
+    GF_RETURN_IF_ERROR(resources_.budget.FirstRefusal());
+    return resources_.cancellation.Check();
+  }
 
   // Gives `node` a remark, if it is still there when the pipeline ends.
   void Missed(const Node& node, Refusal refusal, bool is_batch_norm = true) {
@@ -70,8 +82,8 @@ class PassContext {
                                       Findings::Miss{refusal, pass_, is_batch_norm, node.op()});
   }
   // Counts a batch norm as folded. `node` gets no remark, even if it stays.
-  void Folded(const Node& node) {
-    ++findings_.batch_norms_folded;
+  void Folded(const Node& node, const void* statistics) {
+    findings_.folded.push_back(statistics);
     if (!node.erased()) findings_.retired.insert(&node);
   }
   // A sentence for the report.

@@ -9,21 +9,10 @@
 namespace graphfold {
 namespace {
 
-bool FillsTable(Op op) {
-  using enum Op;
-  constexpr Op kFillers[] = {kInitializeTable,
-                             kInitializeTableV2,
-                             kInitializeTableFromTextFile,
-                             kInitializeTableFromTextFileV2,
-                             kLookupTableImport,
-                             kLookupTableImportV2};
-  return std::ranges::count(kFillers, op) > 0;
-}
-
 // Without a loop, each unneeded node leads to a sink.
 bool MayHaveUnneededNodes(const Graph& graph) {
   return graph.HasAny(IsNextIteration) || std::ranges::any_of(graph.Nodes(), [](const Node* node) {
-           return node->is_sink() && !node->pinned();
+           return node->is_sink() && !node->fed() && !node->requested();
          });
 }
 
@@ -35,15 +24,6 @@ void DropUnneededNodes(PassContext& context) {
   const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
   NodeList unneeded = graph.Nodes();
   std::erase_if(unneeded, [&](const Node* node) { return needed[node->id()]; });
-  for (const Node* node : unneeded) {
-    // A SavedModel restores its tables in a way of its own.
-    if (FillsTable(node->op()) && needed[node->input(0).node->id()] &&
-        context.model().saved == nullptr) {
-      context.Note(absl::StrCat("The table ", Quoted(node->input(0).node->name()),
-                                " lost its initializer ", Quoted(node->name()),
-                                ", which no output needs. To keep it, make it an output."));
-    }
-  }
   context.rewriter().Begin("remove_unused_nodes");
   context.rewriter().Erase(unneeded);
 }
@@ -54,7 +34,7 @@ void DropRepeatedControls(PassContext& context) {
   for (const Node* node : context.graph().Nodes()) {
     if (node->op() != Op::kBiasAdd || node->controls().empty()) continue;
     const Node& conv = *node->input(0).node;
-    if (conv.op() != Op::kConv2D || conv.fed()) continue;
+    if (conv.op() != Op::kConv2D || conv.opaque()) continue;
     for (const Node* source : NodesOf(conv.controls()))
       context.rewriter().RemoveControl(*node, *source);
   }

@@ -4,8 +4,7 @@
 
 namespace graphfold {
 
-// Drops the nodes that no input or output needs, with a note if one of them
-// initialized a table that stays.
+// Drops the nodes that no input or output needs.
 void DropUnneededNodes(PassContext& context);
 
 // Drops the control inputs of a BiasAdd that its Conv2D has too. They order nothing, and

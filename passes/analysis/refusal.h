@@ -35,6 +35,7 @@ enum class Reason {
   kMovingAveragesNotFound,
   kResultUnused,
   kTooLarge,
+  kWrittenInPlace,
 };
 
 // Why a rewrite was not made. The report words the message and the advice.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "passes/io/saved_values.h"
+
 namespace graphfold {
 namespace {
 
@@ -24,13 +26,70 @@ PartialShape DeclaredShape(const Node& node, bool scalar_means_unknown) {
 // from one turn to the next.
 ShapeRule RuleFor(const Node& node) {
   const auto closes_loop = [](const Input& input) { return IsNextIteration(input.node->op()); };
-  if (node.fed() || (IsMerge(node.op()) && std::ranges::any_of(node.inputs(), closes_loop))) {
+  if (node.opaque() || (IsMerge(node.op()) && std::ranges::any_of(node.inputs(), closes_loop))) {
     return nullptr;
   }
   return ShapeRuleOf(node.op());
 }
 
+bool ReadsHandle(const Node& node) {
+  return node.op() == Op::kReadVariableOp && node.input(0).node->op() == Op::kVarHandleOp;
+}
+
+PartialShape DeclaredVariableShape(const Node& variable) {
+  return DeclaredShape(variable, variable.op() == Op::kVariable);
+}
+
+// The nodes that may give `variable` another shape: assignments that check nothing, and
+// whatever takes its handle out of sight.
+NodeList PossibleResizers(const Node& variable) {
+  NodeList resizers;
+  for (NodeList handles = {&variable}; !handles.empty();) {
+    const Node& handle = *handles.back();
+    handles.pop_back();
+    for (const Link& use : handle.uses()) {
+      const Node& user = *use.node;
+      const bool assigns = user.op() == Op::kAssign || user.op() == Op::kAssignVariableOp;
+      const bool hands_on = user.output_is_ref() || user.output_type() == DType::kResource;
+      const auto calls = [](const Attr& attr) { return !attr.value.functions().empty(); };
+      if (user.op() == Op::kNotInTable || (hands_on && IsMerge(user.op())) ||
+          (variable.op() == Op::kVarHandleOp && std::ranges::any_of(user.attrs(), calls)) ||
+          (user.op() == Op::kIdentityN && variable.op() == Op::kVarHandleOp) ||
+          (assigns && use.slot == 0 && user.BoolAttr("validate_shape") != true)) {
+        resizers.push_back(&user);
+      } else if (hands_on && use.slot == 0) {
+        handles.push_back(&user);
+      }
+    }
+  }
+  return resizers;
+}
+
 }  // namespace
+
+// By induction: if every variable has its declared shape, every assignment keeps it.
+bool Shapes::NoVariableIsResized() const {
+  Shapes assuming(graph_, constants_);
+  assuming.AssumeVariablesKeepShapes();
+  for (const Node* variable : graph_.Nodes()) {
+    if (!IsVariable(variable->op())) continue;
+    const PartialShape declared = DeclaredVariableShape(*variable);
+    if (!declared) continue;
+    for (const Node* user : PossibleResizers(*variable)) {
+      if (user->op() != Op::kAssign && user->op() != Op::kAssignVariableOp) return false;
+      if (!SymbolicallyEqual(assuming.Of(user->input(1)), declared)) return false;
+    }
+  }
+  return true;
+}
+
+PartialShape Shapes::VariableShape(const Node& variable) {
+  if (!assumes_fixed_variables_ && !no_variable_is_resized_)
+    no_variable_is_resized_ = NoVariableIsResized();
+  const bool keeps_shape =
+      assumes_fixed_variables_ || *no_variable_is_resized_ || PossibleResizers(variable).empty();
+  return keeps_shape ? DeclaredVariableShape(variable) : std::nullopt;
+}
 
 PartialShape PlaceholderShape(const Node& node, const Graph& graph) {
   const bool is_old = graph.producer_version <= kLastProducerWithoutScalars;
@@ -39,14 +98,12 @@ PartialShape PlaceholderShape(const Node& node, const Graph& graph) {
 
 std::vector<ShapeFacts> Shapes::Infer(const Node& node) {
   if (IsPlaceholder(node.op())) return {{PlaceholderShape(node, graph_)}};
-  if (node.fed()) return {};
+  if (node.opaque()) return {};
   if (node.op() == Op::kConst) return {{node.value()->shape()}};
-  if (node.op() == Op::kVariable || node.op() == Op::kVariableV2) {
-    return {{DeclaredShape(node, node.op() == Op::kVariable)}};
-  }
-  if (node.op() == Op::kReadVariableOp && node.input(0).node->op() == Op::kVarHandleOp) {
-    return {{DeclaredShape(*node.input(0).node, false)}};
-  }
+  // A handle is a scalar, and the shape of its variable is a second, hidden fact.
+  if (node.op() == Op::kVarHandleOp) return {{}, {VariableShape(node)}};
+  if (IsVariable(node.op())) return {{VariableShape(node)}};
+  if (ReadsHandle(node)) return {Inferred(node.input(0).node->output(1))};
   const ShapeRule rule = RuleFor(node);
   if (rule == nullptr) return {};
   Operands operands{node};
@@ -57,10 +114,10 @@ std::vector<ShapeFacts> Shapes::Infer(const Node& node) {
 ShapeFacts Shapes::Inferred(Value value) {
   if (IsInteger(value.node->output_type(value.port))) {
     if (std::optional<Ints> ints = constants_.IntsOf(value)) {
-      return ShapeFacts::OfConstant(constants_.Find(value)->stored.shape(), std::move(ints));
+      return ShapeFacts::OfConstant(constants_.Describe(value)->shape, std::move(ints));
     }
   }
-  const std::vector<ShapeFacts>& outputs = facts_[value.node];
+  const std::vector<ShapeFacts>& outputs = *facts_.Find(*value.node);
   return value.port < std::ssize(outputs) ? outputs[value.port] : ShapeFacts();
 }
 
@@ -68,9 +125,10 @@ ShapeFacts Shapes::FactsOf(Value value) {
   // Each node waits on the stack, with the next input to visit, until its inputs are known.
   std::vector<std::pair<const Node*, int>> path;
   const auto visit = [&](const Node* node) {
-    if (facts_.try_emplace(node).second) {
-      path.emplace_back(node, RuleFor(*node) == nullptr ? node->input_count() : 0);
-    }
+    if (facts_.Find(*node) != nullptr) return;
+    facts_.Put(*node, {});
+    const bool needs_inputs = RuleFor(*node) != nullptr || ReadsHandle(*node);
+    path.emplace_back(node, needs_inputs ? 0 : node->input_count());
   };
   visit(value.node);
   while (!path.empty()) {
@@ -88,7 +146,7 @@ ShapeFacts Shapes::FactsOf(Value value) {
         if (size == kUnknownSize) size = next_symbol_--;
       }
     }
-    facts_[node] = std::move(outputs);
+    facts_.Put(*node, std::move(outputs));
     path.pop_back();
   }
   return Inferred(value);

@@ -1,5 +1,7 @@
 #include "passes/base/memory_budget.h"
 
+#include <algorithm>
+
 #include "passes/base/errors.h"
 #include "passes/base/pages.h"
 
@@ -8,21 +10,39 @@ namespace graphfold {
 absl::StatusOr<Buffer> MemoryBudget::Allocate(size_t size) const {
   size_t used = used_->load();
   do {
-    if (size > limit_ - used) {
-      return PastLimit(size, " more bytes would exceed this request's memory budget of ", limit_);
-    }
+    if (size > limit_ - used) return Refuse(size);
   } while (!used_->compare_exchange_weak(used, used + size));
 
   auto* data = static_cast<char*>(AcquirePages(size));
   if (data == nullptr) {
     *used_ -= size;
-    return PastLimit("out of memory for ", size, " bytes");
+    return Refuse(size);
   }
   const auto pay_back = [account = used_, size](char* bytes) {
     ReleasePages(bytes, size);
     *account -= size;
   };
   return Buffer(std::shared_ptr<char>(data, pay_back), size);
+}
+
+absl::Status MemoryBudget::Refuse(size_t size) const {
+  size_t none = 0;
+  refused_->compare_exchange_strong(none, std::max<size_t>(size, 1));
+  return FirstRefusal();
+}
+
+absl::Status MemoryBudget::FirstRefusal() const {
+  const size_t size = refused_->load(std::memory_order_relaxed);
+  if (size == 0) return absl::OkStatus();
+  if (limit_ == std::numeric_limits<size_t>::max())
+    return PastLimit("out of memory for ", size, " bytes");
+  return PastLimit(size, " more bytes would exceed this request's memory budget of ", limit_);
+}
+
+MemoryBudget MemoryBudget::WithoutRefusals() const {
+  MemoryBudget fresh(limit_);
+  fresh.used_ = used_;
+  return fresh;
 }
 
 }  // namespace graphfold

@@ -42,12 +42,22 @@ class MemoryBudget {
   // Large buffers use huge pages, and go straight back to the system.
   absl::StatusOr<Buffer> Allocate(size_t size) const;
 
+  // The first failure of Allocate() on this budget or a copy of it. Code that falls back on
+  // "unknown" when it gets no memory relies on its caller to fail the request with this.
+  absl::Status FirstRefusal() const;
+  // A budget on the same account that has refused nothing yet.
+  MemoryBudget WithoutRefusals() const;
+
   size_t limit() const { return limit_; }
   size_t used() const { return used_->load(); }
 
  private:
+  absl::Status Refuse(size_t size) const;
+
   size_t limit_;
   std::shared_ptr<std::atomic<size_t>> used_;
+  // The size of the first allocation that failed, or 0.
+  std::shared_ptr<std::atomic<size_t>> refused_ = std::make_shared<std::atomic<size_t>>(0);
 };
 
 }  // namespace graphfold

@@ -27,7 +27,7 @@ inline void RunInOrder(size_t count, const std::function<void(size_t)>& task) {
   for (size_t i = 0; i < count; ++i) task(i);
 }
 
-// What a node takes in the graph, its analyses, the journal and the diffs together.
+// What a node takes in the graph and its analyses.
 inline constexpr size_t kBytesPerNode = 1536;
 
 // What one request may use.

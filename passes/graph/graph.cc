@@ -9,6 +9,8 @@ namespace {
 // A graph's blocks grow with it, until they fill huge pages.
 constexpr size_t kSmallestBlock = 256;
 constexpr size_t kLargestBlock = 2 * kHugePage / sizeof(Node);
+// Both ends of an edge, in lists that may be half empty.
+constexpr size_t kBytesPerEdge = 4 * sizeof(Link);
 
 // The `index`-th node that `node` reads or waits for; null for a loop's back edge.
 const Node* Predecessor(const Node& node, size_t index) {
@@ -78,6 +80,16 @@ const OpDef& Graph::OpNamed(absl::string_view name) const {
   return *defs_.emplace(key, std::move(def)).first->second;
 }
 
+void Graph::MarkOverwritten(const Node& node) {
+  if (!node.overwritten()) overwritten_.push_back(&node);
+  Edit(node).overwritten_ = true;
+}
+
+void Graph::ClearOverwritten() {
+  for (const Node* node : overwritten_) Edit(*node).overwritten_ = false;
+  overwritten_.clear();
+}
+
 bool Graph::Register(const Node& node) {
   const auto [holder, is_new] = by_name_.insert(&node);
   if (is_new || !(*holder)->erased()) return is_new;
@@ -124,6 +136,7 @@ void Graph::Undefine(Node& node) {
 }
 
 void Graph::Connect(const Node& reader, Value input) {
+  meter_->Charge(kBytesPerEdge);
   Edit(reader).inputs_.emplace_back();
   SetInput(Edit(reader), reader.input_count() - 1, input);
 }
@@ -158,6 +171,7 @@ int Graph::ControlSlot(const Node& waiter, const Node& source) {
 
 void Graph::ConnectControl(const Node& waiter, const Node& source) {
   if (ControlSlot(waiter, source) >= 0) return;
+  meter_->Charge(kBytesPerEdge);
   std::vector<Link>& controls = Edit(waiter).EditExtras().controls;
   std::vector<Link>& users = Edit(source).EditExtras().control_users;
   const int slot = static_cast<int>(controls.size());
@@ -191,7 +205,9 @@ void Graph::Reserve(size_t nodes) {
 }
 
 absl::string_view Graph::Keep(absl::string_view text) {
-  return text.empty() ? absl::string_view() : kept_text_.emplace_back(text);
+  if (text.empty()) return {};
+  meter_->Charge(text.size());
+  return kept_text_.emplace_back(text);
 }
 
 std::vector<bool> Ancestry(const Graph& graph, NodeList roots) {
@@ -213,7 +229,7 @@ std::vector<bool> Ancestry(const Graph& graph, NodeList roots) {
 
 NodeList PinnedNodes(const Graph& graph) {
   NodeList nodes = graph.Nodes();
-  std::erase_if(nodes, [](const Node* node) { return !node->pinned(); });
+  std::erase_if(nodes, [](const Node* node) { return !node->fed() && !node->requested(); });
   return nodes;
 }
 

@@ -13,6 +13,7 @@
 #include "absl/types/span.h"
 #include "passes/base/pages.h"
 #include "passes/base/shared_bytes.h"
+#include "passes/graph/growth_meter.h"
 #include "passes/graph/library.h"
 #include "passes/graph/node.h"
 
@@ -25,6 +26,9 @@ using NodeList = std::vector<const Node*>;
 // leaves its nodes where they are.
 class Graph {
  public:
+  explicit Graph(std::shared_ptr<GrowthMeter> meter = std::make_shared<GrowthMeter>(Resources()))
+      : meter_(std::move(meter)) {}
+
   // Copies, so a pass may edit as it goes through one; it must then skip erased nodes.
   //
   // The nodes in file order.
@@ -53,6 +57,8 @@ class Graph {
   const OpDef& OpNamed(absl::string_view name) const;
 
   void MarkFed(const Node& node) { Edit(node).fed_ = true; }
+  void MarkOverwritten(const Node& node);
+  void ClearOverwritten();
   void MarkRequested(Value value) {
     Edit(*value.node).requested_ports_ |= Node::PortBit(value.port);
   }
@@ -67,6 +73,8 @@ class Graph {
   // Makes views of `bytes`, or the copy of `text`, live as long as the graph.
   void Keep(const SharedBytes& bytes) { kept_bytes_.push_back(bytes); }
   absl::string_view Keep(absl::string_view text);
+
+  GrowthMeter& meter() const { return *meter_; }
 
   const Library& library() const { return library_; }
   Library& library() { return library_; }
@@ -109,12 +117,14 @@ class Graph {
   static int ControlSlot(const Node& waiter, const Node& source);
   void DisconnectControl(Node& waiter, int slot);
 
+  std::shared_ptr<GrowthMeter> meter_;
   std::vector<std::vector<Node, PageAllocator<Node>>> blocks_;
   size_t id_limit_ = 0;
   size_t size_ = 0;
   size_t control_edges_ = 0;
-  // These two may hold erased nodes.
+  // These three may hold erased nodes.
   NodeList file_order_;
+  NodeList overwritten_;
   absl::flat_hash_set<const Node*, NameHash, SameName> by_name_;
   size_t weight_bytes_ = 0;
   std::vector<size_t> op_counts_ = std::vector<size_t>(static_cast<size_t>(Op::kNotInTable) + 1);

@@ -20,11 +20,11 @@ NodeList ExtraControls(const Node& identity) {
 // Waiting for a Switch does not pick a branch, as waiting for an Identity on one
 // of its outputs does; nor is a fed node's being run the same as its being read.
 bool CanBeWaitedFor(const Node& producer) {
-  return !IsSwitch(producer.op()) && producer.op() != Op::kNotInTable && !producer.fed();
+  return !IsSwitch(producer.op()) && producer.op() != Op::kNotInTable && !producer.opaque();
 }
 
 // A Merge runs whether or not its control inputs are dead, and a fed node does not run.
-bool CanWait(const Node& node) { return !IsMerge(node.op()) && !node.fed(); }
+bool CanWait(const Node& node) { return !IsMerge(node.op()) && !node.opaque(); }
 
 bool CrossesDevices(const Node& identity) {
   const Node& producer = *identity.input(0).node;
@@ -69,7 +69,7 @@ bool BypassIdentity(const Node& identity, Rewriter& rewriter) {
 
 bool MergeIdentityIntoInput(const Node& identity, Rewriter& rewriter) {
   const Node& producer = *identity.input(0).node;
-  if (identity.fed() || producer.pinned() || producer.uses().size() != 1 ||
+  if (identity.opaque() || producer.pinned() || producer.uses().size() != 1 ||
       producer.output_count() != 1 || producer.has_side_effects() || IsControlFlow(producer.op()) ||
       CrossesDevices(identity)) {
     return false;

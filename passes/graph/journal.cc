@@ -6,19 +6,26 @@
 namespace graphfold {
 namespace {
 
-Journal::NodeState StateOf(const Node& node) {
-  Journal::NodeState state{node.name(), node.op_name(), {}};
-  for (const Input& input : node.inputs().subspan(0, Journal::kMostInputs)) {
-    state.inputs.push_back({input.node->name(), input.port});
-  }
-  for (const Link& control :
-       node.controls().subspan(0, Journal::kMostInputs - state.inputs.size())) {
-    state.inputs.push_back({control.node->name(), Journal::kControlPort});
-  }
-  return state;
+// A name in a diff has a record here, a string in the report, and a copy on the wire.
+size_t CostOf(absl::string_view name) {
+  constexpr size_t kRecordBytes = 96;
+  return kRecordBytes + 2 * name.size();
 }
 
 }  // namespace
+
+Journal::NodeState Journal::StateOf(const Node& node) {
+  NodeState state{node.name(), node.op_name(), {}};
+  for (const Input& input : node.inputs().subspan(0, kMostInputs)) {
+    state.inputs.push_back({input.node->name(), input.port});
+  }
+  for (const Link& control : node.controls().subspan(0, kMostInputs - state.inputs.size())) {
+    state.inputs.push_back({control.node->name(), kControlPort});
+  }
+  meter_.Charge(CostOf(state.name) + CostOf(state.op));
+  for (const NamedInput& input : state.inputs) meter_.Charge(CostOf(input.node));
+  return state;
+}
 
 void Journal::Begin(absl::string_view rule, absl::string_view subject) {
   Close();
@@ -48,6 +55,7 @@ void Journal::Editing(const Node& node, absl::string_view attribute) {
   }
   auto& attributes = open_.changes[entry->second].attributes;
   if (!attribute.empty() && std::ranges::find(attributes, attribute) == attributes.end()) {
+    meter_.Charge(CostOf(attribute));
     attributes.push_back(attribute);
   }
 }
@@ -59,6 +67,7 @@ void Journal::Close() {
   }
   std::erase_if(open_.changes,
                 [](const Change& change) { return !change.before && !change.after; });
+  meter_.Charge(CostOf(open_.rule) + CostOf(open_.subject));
   rewrites_.push_back({open_.rule, open_.subject, std::exchange(open_.changes, {})});
   touched_.clear();
   change_of_.clear();

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
+#include "passes/graph/growth_meter.h"
 #include "passes/graph/node.h"
 
 namespace graphfold {
@@ -40,7 +41,7 @@ class Journal {
   };
 
   // Without `keep_diffs` it only counts.
-  explicit Journal(bool keep_diffs) : keep_diffs_(keep_diffs) {}
+  Journal(bool keep_diffs, GrowthMeter& meter) : keep_diffs_(keep_diffs), meter_(meter) {}
 
   void Begin(absl::string_view rule, absl::string_view subject);
   void Added(const Node& node);
@@ -55,7 +56,10 @@ class Journal {
   const std::vector<Rewrite>& rewrites() const { return rewrites_; }
 
  private:
+  NodeState StateOf(const Node& node);
+
   bool keep_diffs_;
+  GrowthMeter& meter_;
   size_t count_ = 0;
   bool open_edited_ = false;
   Rewrite open_;

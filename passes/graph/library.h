@@ -1,18 +1,34 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "passes/base/shared_bytes.h"
 
 namespace graphfold {
 
+// What the nodes of a function add up to.
+struct FunctionSummary {
+  bool is_damaged = false;
+  size_t nodes = 0;
+  size_t weight_bytes = 0;
+  absl::btree_map<std::string, size_t> op_counts;
+  // Its ops, and the functions and strings in its attributes, any of which may name a function.
+  std::vector<std::string> mentions;
+};
+
 // A function stays serialized until a pass needs its body; see io/function_def.h.
 struct Function {
   std::string name;
   SharedBytes def;
+  // Filled in by SummaryOf(), for all copies.
+  std::shared_ptr<std::optional<FunctionSummary>> summary =
+      std::make_shared<std::optional<FunctionSummary>>();
 };
 
 // Names the function that computes the gradient of a function or of an op.

@@ -30,6 +30,15 @@ Node::Extras& Node::EditExtras() {
   return *extras_;
 }
 
+Node Node::DetachedCopy() const {
+  Node copy;
+  copy.op_ = op_;
+  copy.def_ = def_;
+  copy.attrs_ = attrs_;
+  copy.inputs_.resize(inputs_.size());
+  return copy;
+}
+
 bool Node::later_outputs_used() const {
   return requested_ports_ > 1 || std::ranges::any_of(uses_, [](const Link& use) {
            return use.node->input(use.slot).port != 0;

@@ -67,13 +67,17 @@ class Node {
   // Nothing reads this node or waits for it.
   bool is_sink() const { return uses_.empty() && control_users().empty(); }
 
-  // Callers may feed this node, so nothing is known of its value.
+  // Callers may feed this node.
   bool fed() const { return fed_; }
+  // It makes, hands on or reads a buffer that an op such as InplaceAdd writes into.
+  bool overwritten() const { return overwritten_; }
+  // Nothing is known of its value, whatever its op and inputs are.
+  bool opaque() const { return fed_ || overwritten_; }
   // Callers may fetch this output, so it must keep its value.
   bool requested(int port) const { return (requested_ports_ & PortBit(port)) != 0; }
   bool requested() const { return requested_ports_ != 0; }
   // The node must stay, under its name.
-  bool pinned() const { return fed_ || requested(); }
+  bool pinned() const { return opaque() || requested(); }
   // Whether an output other than 0 is read or requested.
   bool later_outputs_used() const;
   // Whether running the node may matter even if nothing reads it: its op is
@@ -101,6 +105,10 @@ class Node {
   // Whether an output is a reference to a variable's memory.
   bool output_is_ref(int port = 0) const;
 
+  // What an evaluator needs: the op, the attributes and the number of inputs. The copy has no
+  // edges, belongs to no graph, and stays as it is when this node is edited.
+  Node DetachedCopy() const;
+
   // The NodeDef's fields that graphfold does not interpret, serialized.
   absl::string_view other_fields() const { return extras().other_fields; }
 
@@ -125,6 +133,7 @@ class Node {
   Op op_ = Op::kNotInTable;
   bool erased_ = false;
   bool fed_ = false;
+  bool overwritten_ = false;
   uint32_t revision_ = 0;
   uint64_t requested_ports_ = 0;
   const OpDef* def_ = nullptr;
@@ -139,7 +148,7 @@ class Node {
 // A Const that nothing feeds and that waits for nothing. Waiting for one orders
 // nothing.
 inline bool IsFreeConstant(const Node& node) {
-  return node.op() == Op::kConst && !node.fed() && node.controls().empty();
+  return node.op() == Op::kConst && !node.opaque() && node.controls().empty();
 }
 
 }  // namespace graphfold

@@ -47,6 +47,11 @@ void Rewriter::Begin(absl::string_view rule, absl::string_view subject) {
 
 Node& Rewriter::Edit(const Node& node, absl::string_view attribute) {
   journal_.Editing(node, attribute);
+  return EditUnjournaled(node);
+}
+
+Node& Rewriter::EditUnjournaled(const Node& node) {
+  for (EditListener* listener : listeners_) listener->WillEdit(node);
   return Graph::Edit(node);
 }
 
@@ -55,6 +60,7 @@ absl::string_view Rewriter::FreeName(absl::string_view name) {
   // A scope may end in a slash already.
   while (absl::StrContains(base, "//")) absl::StrReplaceAll({{"//", "/"}}, &base);
   std::string free = base;
+  if (graph_.Find(free) != nullptr) graph_.meter().Charge(base.size());
   while (graph_.Find(free) != nullptr) free = absl::StrCat(base, "_", ++last_suffix_[base]);
   return graph_.Keep(free);
 }
@@ -193,12 +199,12 @@ void Rewriter::HandOver(const Node& node, const Node& heir) {
   Edit(heir).requested_ports_ |= std::exchange(Edit(node).requested_ports_, 0);
   for (const Link& use : UsesOf(node.output(), &heir)) {
     graph_.ReleaseInput(*use.node, use.slot);
-    graph_.SetInput(Graph::Edit(*use.node), use.slot, heir.output());
+    graph_.SetInput(EditUnjournaled(*use.node), use.slot, heir.output());
   }
   for (const Node* waiter : NodesOf(node.control_users())) {
     if (waiter == &heir) continue;
     graph_.ConnectControl(*waiter, heir);
-    graph_.DisconnectControl(Graph::Edit(*waiter), Graph::ControlSlot(*waiter, node));
+    graph_.DisconnectControl(EditUnjournaled(*waiter), Graph::ControlSlot(*waiter, node));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "passes/graph/graph.h"
 #include "passes/graph/journal.h"
+#include "passes/graph/node_cache.h"
 
 namespace graphfold {
 
@@ -28,9 +29,12 @@ Operation Constant(StoredTensor value);
 // Rewriter serves one pass.
 class Rewriter {
  public:
-  Rewriter(Graph& graph, bool keep_diffs) : graph_(graph), journal_(keep_diffs) {}
+  Rewriter(Graph& graph, bool keep_diffs) : graph_(graph), journal_(keep_diffs, graph.meter()) {}
 
   const Graph& graph() const { return graph_; }
+
+  // `listener` must outlive the edits.
+  void AddListener(EditListener& listener) { listeners_.push_back(&listener); }
 
   // Starts a rewrite, which takes in the edits up to the next one. It counts only
   // if it edits something. `rule` is a literal.
@@ -93,6 +97,7 @@ class Rewriter {
 
  private:
   Node& Edit(const Node& node, absl::string_view attribute = {});
+  Node& EditUnjournaled(const Node& node);
   absl::string_view FreeName(absl::string_view name);
   absl::string_view KeptAttrName(absl::string_view name);
   void SetName(const Node& node, absl::string_view kept_name);
@@ -104,6 +109,7 @@ class Rewriter {
 
   Graph& graph_;
   Journal journal_;
+  std::vector<EditListener*> listeners_;
   NodeList orphans_;
   bool added_nodes_ = false;
   bool retired_names_ = false;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 #include "graphfold/tf/graph.pb.h"
@@ -140,6 +141,12 @@ bool FitIn(DType dtype, absl::Span<const double> values) {
   return std::ranges::all_of(values, [limit](double value) { return std::fabs(value) <= limit; });
 }
 
+double FlushDenormal(DType dtype, double value) {
+  const double smallest = dtype == DType::kDouble ? std::numeric_limits<double>::min()
+                                                  : std::numeric_limits<float>::min();
+  return std::fabs(value) < smallest ? std::copysign(0.0, value) : value;
+}
+
 StoredTensor::StoredTensor(const Tensor& tensor)
     : dtype_(tensor.dtype()), shape_(tensor.shape()), content_(tensor.bytes()) {}
 
@@ -160,13 +167,11 @@ absl::StatusOr<StoredTensor> StoredTensor::FromWire(const SharedBytes& proto) {
     }
   }
   if (!reader.ok()) return InvalidArgument("a tensor is damaged");
-  size_t listed = 0;
   if (!plain) {
     TensorProto parsed;
     if (!Parse(proto, parsed)) return InvalidArgument("a tensor is damaged");
     tensor.shape_.clear();
     for (const auto& dim : parsed.tensor_shape().dim()) tensor.shape_.push_back(dim.size());
-    listed = ListOf(parsed, tensor.dtype_).count;
   }
 
   if (SizeOf(tensor.dtype_) == 0) return tensor;
@@ -176,9 +181,6 @@ absl::StatusOr<StoredTensor> StoredTensor::FromWire(const SharedBytes& proto) {
     if (!count || content.size() != *count * SizeOf(tensor.dtype_)) {
       return Tensor::View(tensor.dtype_, tensor.shape_, *tensor.content_).status();
     }
-  } else if (listed > static_cast<size_t>(*count)) {
-    return InvalidArgument("a tensor of shape ", ShapeText(tensor.shape_), " lists ", listed,
-                           " values");
   }
   return tensor;
 }
@@ -234,9 +236,14 @@ std::pair<Tensor, const ChannelFactors&> StoredTensor::Unscaled() const {
   return {*Tensor::View(dtype_, shape_, *content_), *scaling_};
 }
 
-StoredTensor StoredTensor::WithRoot(bool has_root) const {
+Lineage StoredTensor::lineage() const {
+  if (lineage_.source != nullptr) return lineage_;
+  return {content_ ? content_->data() : wire_.data(), lineage_.has_root};
+}
+
+StoredTensor StoredTensor::WithLineage(Lineage lineage) const {
   StoredTensor marked = *this;
-  marked.has_root_ = has_root;
+  marked.lineage_ = lineage;
   return marked;
 }
 

@@ -19,12 +19,25 @@ FloatFormat FormatOf(DType dtype);
 // Whether each of `values` is finite in `dtype`, which must be floating.
 bool FitIn(DType dtype, absl::Span<const double> values);
 
+// `value` as a CPU kernel reads or writes it in the floating `dtype`: zero, if it is denormal.
+// Half is computed in float, where all of its values are normal.
+double FlushDenormal(DType dtype, double value);
+
 // One factor for each channel of a tensor seen as [outer, channels, inner].
 struct ChannelFactors {
   std::vector<double> factors;
   int64_t inner = 1;
 
   bool operator==(const ChannelFactors&) const = default;
+};
+
+// Where the values of a constant came from. This is how a batch norm is still known for one,
+// and told from its copies, once its constants are folded. It is never written out.
+struct Lineage {
+  // The bytes in the model that the values were chiefly computed from.
+  const void* source = nullptr;
+  // Whether they are a square root of those, or a product with one.
+  bool has_root = false;
 };
 
 // A tensor as a node holds it, which need not be an array in memory: it may be a
@@ -36,7 +49,7 @@ class StoredTensor {
   StoredTensor(const Tensor& tensor);
 
   // Shares `proto`, a serialized TensorProto. InvalidArgument if it does not
-  // parse, or its values do not fit its shape.
+  // parse, or its bytes do not fit its shape. A list of values is cut to the shape.
   static absl::StatusOr<StoredTensor> FromWire(const SharedBytes& proto);
 
   DType dtype() const { return dtype_; }
@@ -57,10 +70,8 @@ class StoredTensor {
   // For a result of Scaled(): the array, and the factors that it is yet to be multiplied by.
   std::pair<Tensor, const ChannelFactors&> Unscaled() const;
 
-  // Whether the values came from the square root of a constant. This is how a
-  // batch norm is still known for one once its constants are folded.
-  bool has_root() const { return has_root_; }
-  StoredTensor WithRoot(bool has_root) const;
+  Lineage lineage() const;
+  StoredTensor WithLineage(Lineage lineage) const;
 
   // The serialized TensorProto: the original bytes, if it was read from any.
   size_t WireSize() const;
@@ -73,7 +84,7 @@ class StoredTensor {
   std::shared_ptr<const LazyBytes> ScaledContent() const;
 
   DType dtype_ = DType::kInvalid;
-  bool has_root_ = false;
+  Lineage lineage_;
   Shape shape_;
   std::optional<SharedBytes> content_;
   std::shared_ptr<const ChannelFactors> scaling_;

@@ -242,6 +242,44 @@ class BodyBuilder {
   FunctionBody body_;
 };
 
+template <typename Visit>
+void ForEachMention(absl::string_view op, absl::Span<const Attr> attrs, Visit visit) {
+  visit(op);
+  for (const Attr& attr : attrs) {
+    std::ranges::for_each(attr.value.functions(), visit);
+    if (const auto text = attr.value.AsString()) visit(*text);
+  }
+}
+
+using Names = absl::flat_hash_set<absl::string_view>;
+
+// Of functions, and of ops with a gradient in the library. Nothing if a function is damaged.
+std::optional<Names> NeededNames(const Graph& graph) {
+  const Library& library = graph.library();
+  absl::flat_hash_map<absl::string_view, std::vector<absl::string_view>> gradients;
+  for (const Gradient& entry : library.gradients) gradients[entry.of].push_back(entry.function);
+  Names needed;
+  std::vector<absl::string_view> worklist;
+  const auto need = [&](absl::string_view name) {
+    if (library.Find(name) == nullptr && !gradients.contains(name)) return;
+    const bool is_new = needed.insert(name).second;
+    if (is_new) worklist.push_back(name);
+  };
+  for (const Node* node : graph.Nodes()) ForEachMention(node->op_name(), node->attrs(), need);
+  while (!worklist.empty()) {
+    const absl::string_view name = worklist.back();
+    worklist.pop_back();
+    if (const auto entry = gradients.find(name); entry != gradients.end()) {
+      std::ranges::for_each(entry->second, need);
+    }
+    const Function* function = library.Find(name);
+    if (function == nullptr) continue;
+    if (SummaryOf(*function).is_damaged) return std::nullopt;
+    std::ranges::for_each(SummaryOf(*function).mentions, need);
+  }
+  return needed;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<StoredNode>> ReadFunctionNodes(const Function& function) {
@@ -255,49 +293,50 @@ absl::StatusOr<std::vector<StoredNode>> ReadFunctionNodes(const Function& functi
   return nodes;
 }
 
+const FunctionSummary& SummaryOf(const Function& function) {
+  if (*function.summary) return **function.summary;
+  FunctionSummary& summary = function.summary->emplace();
+  const auto head = ReadHead(function);
+  const auto nodes = ReadFunctionNodes(function);
+  summary.is_damaged = !head.ok() || !nodes.ok();
+  if (summary.is_damaged) return summary;
+  absl::flat_hash_set<absl::string_view> mentions;
+  // A function names its forward or backward twin in a string.
+  for (const auto& [key, attr] : head->attr()) mentions.insert(attr.s());
+  for (const StoredNode& node : *nodes) {
+    ++summary.nodes;
+    ++summary.op_counts[node.op];
+    ForEachMention(node.op, node.attrs, [&](absl::string_view name) { mentions.insert(name); });
+    const AttrValue* value = node.op == "Const" ? FindAttr(node.attrs, "value") : nullptr;
+    if (value != nullptr && value->AsTensor() != nullptr)
+      summary.weight_bytes += value->AsTensor()->stored_bytes();
+  }
+  for (const absl::string_view name : mentions) summary.mentions.emplace_back(name);
+  return summary;
+}
+
+std::vector<const Function*> ReachableFunctions(const Graph& graph) {
+  const std::vector<Function>& functions = graph.library().functions();
+  if (functions.empty()) return {};
+  const std::optional<Names> needed = NeededNames(graph);
+  std::vector<const Function*> reachable;
+  for (const Function& function : functions) {
+    if (!needed || needed->contains(function.name)) reachable.push_back(&function);
+  }
+  return reachable;
+}
+
 Library NeededFunctions(const Graph& graph) {
   const Library& library = graph.library();
-  absl::flat_hash_map<absl::string_view, std::vector<absl::string_view>> gradients;
-  for (const Gradient& entry : library.gradients) gradients[entry.of].push_back(entry.function);
-  absl::flat_hash_set<std::string> needed;
-  std::vector<std::string> pending;
-  const auto need = [&](absl::string_view name) {
-    if ((library.Find(name) != nullptr || gradients.contains(name)) &&
-        needed.emplace(name).second) {
-      pending.emplace_back(name);
-    }
-  };
-  const auto need_all = [&](absl::string_view op, absl::Span<const Attr> attrs) {
-    need(op);
-    for (const Attr& attr : attrs) {
-      std::ranges::for_each(attr.value.functions(), need);
-      if (const auto text = attr.value.AsString()) need(*text);
-    }
-  };
-  for (const Node* node : graph.Nodes()) need_all(node->op_name(), node->attrs());
-  while (!pending.empty()) {
-    const std::string name = std::move(pending.back());
-    pending.pop_back();
-    if (const auto entry = gradients.find(name); entry != gradients.end()) {
-      std::ranges::for_each(entry->second, need);
-    }
-    const Function* function = library.Find(name);
-    if (function == nullptr) continue;
-    const auto head = ReadHead(*function);
-    const auto nodes = ReadFunctionNodes(*function);
-    if (!head.ok() || !nodes.ok()) return library;
-    // A function names its forward or backward twin in a string.
-    for (const auto& [key, attr] : head->attr()) need(attr.s());
-    for (const StoredNode& node : *nodes) need_all(node.op, node.attrs);
-  }
-
+  const std::optional<Names> needed = NeededNames(graph);
+  if (!needed) return library;
   Library kept;
   kept.other_fields = library.other_fields;
   for (const Function& function : library.functions()) {
-    if (needed.contains(function.name)) kept.Put(function);
+    if (needed->contains(function.name)) kept.Put(function);
   }
   for (const Gradient& entry : library.gradients) {
-    if (needed.contains(entry.of)) kept.gradients.push_back(entry);
+    if (needed->contains(entry.of)) kept.gradients.push_back(entry);
   }
   return kept;
 }

@@ -12,8 +12,12 @@ namespace graphfold {
 // The nodes of `function`, as views of its bytes.
 absl::StatusOr<std::vector<StoredNode>> ReadFunctionNodes(const Function& function);
 
-// The part of the library that the nodes of `graph` call or name, directly or
-// through other functions or as their gradients. All of it, if some is damaged.
+const FunctionSummary& SummaryOf(const Function& function);
+
+// The functions that the nodes of `graph` call or name, directly or through other functions
+// or as their gradients, in file order. All of them, if one of those is damaged.
+std::vector<const Function*> ReachableFunctions(const Graph& graph);
+// The same as a library, with their gradients.
 Library NeededFunctions(const Graph& graph);
 
 // The body of a function for one call, with its edges resolved.

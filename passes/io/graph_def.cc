@@ -1,5 +1,6 @@
 #include "passes/io/graph_def.h"
 
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -126,7 +127,7 @@ Rope WriteLibrary(const Library& library) {
 
 absl::StatusOr<Graph> ReadGraphDef(const SharedBytes& bytes, const Resources& resources) {
   if (bytes.size() > kLargestMessage) return PastLimit("the graph is past protobuf's 2 GiB");
-  Graph graph;
+  Graph graph(std::make_shared<GrowthMeter>(resources));
   graph.Keep(bytes);
   std::vector<absl::string_view> node_defs;
   WireReader reader(bytes.view());
@@ -151,7 +152,14 @@ absl::StatusOr<Graph> ReadGraphDef(const SharedBytes& bytes, const Resources& re
 
 absl::StatusOr<Rope> WriteGraphDef(const Graph& graph) {
   Rope out;
-  for (const Node* node : graph.Nodes()) AppendNodeDef(*node, out);
+  for (const Node* node : graph.Nodes()) {
+    const size_t start = out.size();
+    AppendNodeDef(*node, out);
+    if (out.size() > kLargestMessage) return PastLimit("the result would be past protobuf's 2 GiB");
+    // All but the weights is copied, and a long name once for each of its readers.
+    const size_t weights = node->value() == nullptr ? 0 : node->value()->stored_bytes();
+    graph.meter().Charge(out.size() - start - weights);
+  }
   if (const Rope library = WriteLibrary(graph.library()); library.size() > 0) {
     AppendField(GraphDef::kLibraryFieldNumber, library, out);
   }

@@ -20,6 +20,8 @@ using BodyNode = FunctionBody::BodyNode;
 using Source = FunctionBody::Source;
 using Requests = SavedValues::Requests;
 
+constexpr char kUntraceable[] = "it is restored by ops that graphfold cannot follow";
+
 // One call of a function, or the graph itself.
 struct Frame {
   const FunctionBody& body;
@@ -65,10 +67,23 @@ bool Fits(const Shape& shape, const PartialShape& declared, const Node& variable
                     [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; });
 }
 
+PartialShape DeclaredShape(const Node& variable) {
+  const AttrValue* attr = variable.attr("shape");
+  return attr != nullptr && attr->AsShape() != nullptr ? *attr->AsShape() : std::nullopt;
+}
+
+// `value` as it is, if it cannot have the shape of `variable`.
+StoredTensor Reshaped(const StoredTensor& value, const Node& variable) {
+  const PartialShape shape = DeclaredShape(variable);
+  if (!shape || !value.is_loaded()) return value;
+  const absl::StatusOr<Tensor> reshaped =
+      Tensor::View(value.dtype(), *shape, value.Load(MemoryBudget())->bytes());
+  return reshaped.ok() ? StoredTensor(*reshaped) : value;
+}
+
 absl::Status CheckFits(const StoredTensor& value, const Node& variable) {
   const DType dtype = variable.TypeAttr("dtype").value_or(DType::kInvalid);
-  const AttrValue* attr = variable.attr("shape");
-  const PartialShape shape = attr != nullptr && attr->AsShape() ? *attr->AsShape() : std::nullopt;
+  const PartialShape shape = DeclaredShape(variable);
   if (value.dtype() == dtype && Fits(value.shape(), shape, variable)) return absl::OkStatus();
   return InvalidArgument("it is ", NameOf(dtype), shape ? ShapeText(*shape) : "",
                          ", but the checkpoint has ", NameOf(value.dtype()),
@@ -139,7 +154,9 @@ class RestoreTracer {
     if (node.inputs.size() != 1 + AssignedCount(node.def->op)) return {};
     Requests requests;
     for (size_t slot = 1; slot < node.inputs.size(); ++slot) {
-      const Origin origin = OriginOf(frame, node.inputs[slot]);
+      Origin origin = OriginOf(frame, node.inputs[slot]);
+      const bool reshapes = origin.node().def->op == Op::kReshape && !origin.node().inputs.empty();
+      if (reshapes) origin = OriginOf(*origin.frame, origin.node().inputs.front());
       const BodyNode& restore = origin.node();
       if (restore.def->op != Op::kRestoreV2 || restore.inputs.size() != 3) return {};
       const tf::TensorProto& keys = ConstantAt(OriginOf(*origin.frame, restore.inputs[1]));
@@ -149,7 +166,8 @@ class RestoreTracer {
       // A short list of strings stands for one whose last value repeats.
       const int slice = std::min(port, slices.string_val_size() - 1);
       if (slices.dtype() != tf::DT_STRING) return {};
-      requests.push_back({keys.string_val(port), slice < 0 ? "" : slices.string_val(slice)});
+      requests.push_back(
+          {keys.string_val(port), slice < 0 ? "" : slices.string_val(slice), reshapes});
     }
     return requests;
   }
@@ -221,15 +239,30 @@ absl::StatusOr<SavedValues> SavedValues::ByName(const Graph& graph, Checkpoint c
 absl::StatusOr<std::vector<StoredTensor>> SavedValues::Read(const Node& node) const {
   const Requests& requests = requests_.at(&node);
   if (requests.empty() || (requests.size() == 1) != IsVariable(node.op())) {
-    return InvalidArgument("it is restored by ops that graphfold cannot follow");
+    return InvalidArgument(kUntraceable);
   }
   std::vector<StoredTensor> values;
   for (const Request& request : requests) {
     GF_ASSIGN_OR_RETURN(StoredTensor value, checkpoint_->Read(request.key, request.slice));
+    if (request.reshapes) {
+      const PartialShape shape = IsVariable(node.op()) ? DeclaredShape(node) : std::nullopt;
+      if (!shape || !ElementCount(*shape)) return InvalidArgument(kUntraceable);
+      value = Reshaped(value, node);
+    }
     if (IsVariable(node.op())) GF_RETURN_IF_ERROR(CheckFits(value, node));
     values.push_back(std::move(value));
   }
   return values;
+}
+
+size_t SavedValues::VariableBytes() const {
+  size_t bytes = 0;
+  for (const auto& [node, requests] : requests_) {
+    if (node->erased() || !IsVariable(node->op())) continue;
+    const size_t width = SizeOf(node->TypeAttr("dtype").value_or(DType::kInvalid));
+    bytes += width * ElementCount(DeclaredShape(*node).value_or(Shape{0})).value_or(0);
+  }
+  return bytes;
 }
 
 bool MayHoldState(const Node& node) {

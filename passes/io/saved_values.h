@@ -21,6 +21,8 @@ class SavedValues {
   struct Request {
     std::string key;
     std::string slice;
+    // Whether the saver gives the tensor the shape of its variable.
+    bool reshapes = false;
   };
   // Empty if graphfold cannot tell what the node gets.
   using Requests = std::vector<Request>;
@@ -43,6 +45,9 @@ class SavedValues {
 
   // The value of a variable, or the keys and the values of a table. Has(node) must hold.
   absl::StatusOr<std::vector<StoredTensor>> Read(const Node& node) const;
+
+  // What the variables that are not yet frozen hold, by the shapes that they declare.
+  size_t VariableBytes() const;
 
  private:
   std::optional<Checkpoint> checkpoint_;

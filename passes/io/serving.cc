@@ -92,7 +92,7 @@ absl::StatusOr<SavedValues> BindCheckpoint(const ModelBytes& bytes, const Model&
   const absl::string_view prefix = is_given ? kCheckpointPrefix : kVariablesPrefix;
   const Node* restore_op =
       model.meta ? FindNode(model.graph, model.meta->saver_def().restore_op_name()) : nullptr;
-  if (restore_op == nullptr && !is_given) return SavedValues();
+  if (restore_op == nullptr && !HasPartsOf(bytes, prefix)) return SavedValues();
   // Binding relies on what the verifier checks.
   GF_RETURN_IF_ERROR(Verify(model.graph, resources.cancellation));
   absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(bytes, prefix, resources.budget);

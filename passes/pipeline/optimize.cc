@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "passes/analysis/overwritten_buffers.h"
 #include "passes/analysis/pass_context.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
@@ -16,6 +17,7 @@
 #include "passes/io/saved_state.h"
 #include "passes/kernels/scale.h"
 #include "passes/pipeline/endpoints.h"
+#include "passes/pipeline/loadability.h"
 #include "passes/pipeline/parser.h"
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
@@ -45,10 +47,12 @@ absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
   v1::PassReport report;
   report.set_name(std::string(name));
   report.set_changes_values(call.pass->changes_values);
-  *report.mutable_before() = SizeOf(model.graph);
+  *report.mutable_before() = SizeOf(model);
 
+  MarkOverwrittenBuffers(model.graph);
   PassContext context(name, call.arguments, model, resources, findings, keep_diffs);
   const absl::Status status = call.pass->run(context);
+  GF_RETURN_IF_ERROR(WithContext(resources.budget.FirstRefusal(), name));
   if (!status.ok() && !(call.ignore_errors && absl::IsInvalidArgument(status)))
     return WithContext(status, name);
   const Journal& journal = context.rewriter().Finish();
@@ -56,7 +60,7 @@ absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
   report.set_ignored_error(std::string(status.message()));
   if (journal.count() > 0) GF_RETURN_IF_ERROR(VerifyAfter(name, model.graph, resources));
   ReportRewrites(journal, report);
-  *report.mutable_after() = SizeOf(model.graph);
+  *report.mutable_after() = SizeOf(model);
   report.set_seconds(SecondsSince(start));
   return report;
 }
@@ -89,21 +93,26 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   v1::Report report;
   report.set_graphfold_version(std::string(Version()));
   report.set_simd_target(SimdTarget());
-  *report.mutable_before() = Summarize(model.graph, bytes.size());
+  *report.mutable_before() = Summarize(model, bytes.size());
 
   Findings findings;
   if (model.saved != nullptr) findings.notes = model.saved->notes;
   GF_RETURN_IF_ERROR(BindEndpoints(options, model, findings.notes));
+  const NodeList filled_state = FilledState(model.graph);
   GF_RETURN_IF_ERROR(RunPasses(calls, model, environment, !options.omit_diffs(), findings, report));
-  GF_RETURN_IF_ERROR(ReportRemarks(model.graph, findings, environment.resources, report));
+  GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
                                      ? bytes.format
                                      : options.output_format();
+  GF_RETURN_IF_ERROR(CheckLoads(model, format, filled_state, findings));
   GF_RETURN_IF_ERROR(CarryUnfrozenState(format, model, environment.resources, findings.notes));
   GF_ASSIGN_OR_RETURN(ModelRopes result,
                       WriteModel(model, format, environment.resources.cancellation));
-  *report.mutable_after() = Summarize(model.graph, result.size());
+  GF_RETURN_IF_ERROR(environment.resources.budget.FirstRefusal());
+  // What is left of the checkpoint is in the graph by now.
+  model.saved = nullptr;
+  *report.mutable_after() = Summarize(model, result.size());
   report.mutable_inputs()->Add(model.inputs.begin(), model.inputs.end());
   report.mutable_outputs()->Add(model.outputs.begin(), model.outputs.end());
   absl::flat_hash_set<absl::string_view> said;
@@ -120,7 +129,11 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
 absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                    const Environment& environment) {
   try {
-    return Run(model, options, environment);
+    Environment own = environment;
+    own.resources.budget = environment.resources.budget.WithoutRefusals();
+    return Run(model, options, own);
+  } catch (const OutOfRoom& refusal) {
+    return refusal.status;
   } catch (const std::bad_alloc&) {
     return PastLimit("the model needs more memory than there is");
   }

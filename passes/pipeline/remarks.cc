@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/substitute.h"
+#include "graphfold/tf/meta_graph.pb.h"
 #include "passes/analysis/batch_norm.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
@@ -83,8 +84,11 @@ constexpr Wording kWordings[] = {
     {Reason::kResultUnused, v1::RESULT_UNUSED, "Nothing reads its result.",
      "Run `remove_unused_nodes`, or make its result an output."},
     {Reason::kTooLarge, v1::TOO_LARGE,
-     "The values at $0 would take more memory than the request may use.",
-     "Store the weights in full, or raise the server's memory limit."},
+     "The values at $0 are a short list that stands for a huge tensor.",
+     "Store the weights in full."},
+    {Reason::kWrittenInPlace, v1::WRITTEN_IN_PLACE,
+     "The fold would reach into $0, whose buffer is written in place.",
+     "Nothing is wrong. To have it folded, use an op that copies, such as TensorScatterAdd."},
 };
 
 static_assert(std::size(kWordings) == v1::Reason_MAX);
@@ -127,6 +131,8 @@ Refusal Untried(const Node& node) {
 // branch is the cause, whatever else seemed to be.
 Refusal RootCause(const Node& node, Refusal refusal) {
   const Node& blocker = *refusal.blocker;
+  if (refusal.reason == Reason::kValueFed && !blocker.fed())
+    return {Reason::kWrittenInPlace, &blocker};
   if (refusal.reason == Reason::kNoLayer && IsBatchNormOp(node.op()) && IsSwitch(blocker.op()) &&
       !blocker.erased() && blocker.input(1).node->op() != Op::kLoopCond) {
     return {Reason::kModeChosenAtRunTime, &blocker};
@@ -161,12 +167,20 @@ bool IsRootOfVariance(const StoredNode& root,
          (variance == nullptr || variance->op == "Const");
 }
 
+bool IsLayerNorm(const StoredNode& node,
+                 const absl::flat_hash_map<absl::string_view, const StoredNode*>& nodes) {
+  if (node.inputs.size() < 2) return false;
+  const auto gamma = nodes.find(node.inputs[1].substr(0, node.inputs[1].find(':')));
+  return gamma != nodes.end() && gamma->second->op == "Fill";
+}
+
 void ReportFunction(const Function& function, const Graph& graph, v1::Report& report) {
   const absl::StatusOr<std::vector<StoredNode>> nodes = ReadFunctionNodes(function);
   if (!nodes.ok()) return;
   absl::flat_hash_map<absl::string_view, const StoredNode*> by_name;
   for (const StoredNode& node : *nodes) by_name.emplace(node.name, &node);
   for (const StoredNode& node : *nodes) {
+    if (IsLayerNorm(node, by_name)) continue;
     if (!IsBatchNormOp(graph.OpNamed(node.op).op) && !IsRootOfVariance(node, by_name)) continue;
     const Party party = {node.name, node.op};
     AddRemark(Reason::kInsideFunction, party, party, true, report).set_function(function.name);
@@ -175,9 +189,14 @@ void ReportFunction(const Function& function, const Graph& graph, v1::Report& re
 
 }  // namespace
 
-absl::Status ReportRemarks(const Graph& graph, const Findings& findings, const Resources& resources,
+absl::Status ReportRemarks(const Model& model, const Findings& findings, const Resources& resources,
                            v1::Report& report) {
-  report.set_batch_norms_folded(findings.batch_norms_folded);
+  const Graph& graph = model.graph;
+  // Each signature of a SavedModel has a copy of its own of every layer.
+  const bool has_copies = model.meta != nullptr && model.meta->signature_def_size() > 1;
+  const absl::flat_hash_set<const void*> folded(findings.folded.begin(), findings.folded.end());
+  report.set_batch_norms_folded(has_copies ? folded.size() : findings.folded.size());
+  absl::flat_hash_set<const void*> left;
   Constants constants(resources);
   for (const Node* node : graph.Nodes()) {
     GF_RETURN_IF_ERROR(resources.cancellation.Check());
@@ -185,13 +204,20 @@ absl::Status ReportRemarks(const Graph& graph, const Findings& findings, const R
     const bool was_missed = entry != findings.misses.end() && entry->second.op == node->op();
     if (!was_missed && !IsBatchNormOp(node->op()) && !ScalesByInverseRoot(*node, constants))
       continue;
-    if (findings.retired.contains(node)) continue;
+    if (findings.retired.contains(node) || IsLayerNorm(*node, constants)) continue;
     const Findings::Miss miss =
         was_missed ? entry->second : Findings::Miss{Untried(*node), "", true};
+    if (has_copies && miss.is_batch_norm) {
+      const bool is_first_copy = left.insert(StatisticsOf(*node, constants)).second;
+      if (!is_first_copy) continue;
+    }
     const auto [reason, blocker] = RootCause(*node, miss.refusal);
-    AddRemark(reason, {node->name(), node->op_name()}, {blocker->name(), blocker->op_name()},
-              miss.is_batch_norm, report)
-        .set_pass_name(std::string(miss.pass));
+    v1::Remark& remark =
+        AddRemark(reason, {node->name(), node->op_name()}, {blocker->name(), blocker->op_name()},
+                  miss.is_batch_norm, report);
+    remark.set_pass_name(std::string(miss.pass));
+    // It is held as a message, and again on the wire.
+    graph.meter().Charge(2 * remark.ByteSizeLong());
   }
   for (const Function& function : graph.library().functions()) {
     GF_RETURN_IF_ERROR(resources.cancellation.Check());

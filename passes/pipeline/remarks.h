@@ -6,9 +6,9 @@
 
 namespace graphfold {
 
-// Gives a remark to each batch norm that is left in `graph` or its functions, and to
+// Gives a remark to each batch norm that is left in `model` or its functions, and to
 // each other node that a pass refused, and counts the batch norms.
-absl::Status ReportRemarks(const Graph& graph, const Findings& findings, const Resources& resources,
+absl::Status ReportRemarks(const Model& model, const Findings& findings, const Resources& resources,
                            v1::Report& report);
 
 }  // namespace graphfold

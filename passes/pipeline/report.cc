@@ -3,6 +3,8 @@
 #include <string>
 
 #include "absl/container/btree_map.h"
+#include "passes/io/function_def.h"
+#include "passes/io/saved_state.h"
 #include "passes/io/tensor_name.h"
 
 namespace graphfold {
@@ -16,14 +18,22 @@ void Describe(const Journal::NodeState& state, v1::NodeState& proto) {
 
 }  // namespace
 
-v1::GraphSize SizeOf(const Graph& graph) {
+v1::GraphSize SizeOf(const Model& model) {
+  size_t nodes = model.graph.size();
+  size_t weight_bytes = model.graph.weight_bytes();
+  for (const Function* function : ReachableFunctions(model.graph)) {
+    nodes += SummaryOf(*function).nodes;
+    weight_bytes += SummaryOf(*function).weight_bytes;
+  }
+  if (model.saved != nullptr) weight_bytes += model.saved->values.VariableBytes();
   v1::GraphSize size;
-  size.set_nodes(graph.size());
-  size.set_weight_bytes(graph.weight_bytes());
+  size.set_nodes(nodes);
+  size.set_weight_bytes(weight_bytes);
   return size;
 }
 
-v1::GraphSummary Summarize(const Graph& graph, size_t model_bytes) {
+v1::GraphSummary Summarize(const Model& model, size_t model_bytes) {
+  const Graph& graph = model.graph;
   absl::btree_map<absl::string_view, size_t> counts;
   for (int index = 0; index < static_cast<int>(Op::kNotInTable); ++index) {
     if (const auto op = static_cast<Op>(index); graph.Has(op)) counts[NameOf(op)] = graph.Count(op);
@@ -31,9 +41,12 @@ v1::GraphSummary Summarize(const Graph& graph, size_t model_bytes) {
   for (const Node* node : graph.Has(Op::kNotInTable) ? graph.Nodes() : NodeList()) {
     if (node->op() == Op::kNotInTable) ++counts[node->op_name()];
   }
+  for (const Function* function : ReachableFunctions(graph)) {
+    for (const auto& [op, count] : SummaryOf(*function).op_counts) counts[op] += count;
+  }
 
   v1::GraphSummary summary;
-  *summary.mutable_size() = SizeOf(graph);
+  *summary.mutable_size() = SizeOf(model);
   summary.set_model_bytes(model_bytes);
   for (const auto& [op, count] : counts) {
     v1::GraphSummary::OpCount& entry = *summary.add_op_counts();

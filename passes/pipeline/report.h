@@ -3,14 +3,15 @@
 #include <cstddef>
 
 #include "graphfold/v1/report.pb.h"
-#include "passes/graph/graph.h"
 #include "passes/graph/journal.h"
+#include "passes/graph/model.h"
 
 namespace graphfold {
 
-v1::GraphSize SizeOf(const Graph& graph);
+// These count the functions that the graph reaches, and the variables that have saved values.
+v1::GraphSize SizeOf(const Model& model);
 
-v1::GraphSummary Summarize(const Graph& graph, size_t model_bytes);
+v1::GraphSummary Summarize(const Model& model, size_t model_bytes);
 
 // Fills in `rewrites` and `diff`.
 void ReportRewrites(const Journal& journal, v1::PassReport& report);

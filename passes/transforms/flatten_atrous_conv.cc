@@ -57,7 +57,8 @@ std::optional<std::vector<int64_t>> Sizes(Value value, size_t count, Constants& 
 // A plan, or why there is none.
 std::variant<Plan, const char*> MakePlan(const Atrous& atrous, Constants& constants) {
   const Node& conv = *atrous.conv;
-  if (conv.pinned() || conv.uses().size() > 1 || atrous.to_batch->fed() || atrous.to_space->fed()) {
+  if (conv.pinned() || conv.uses().size() > 1 || atrous.to_batch->opaque() ||
+      atrous.to_space->opaque()) {
     return "a value inside it is shared, fed or requested";
   }
   const auto rates = Sizes(atrous.to_batch->input(1), 2, constants);

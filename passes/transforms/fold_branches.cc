@@ -23,19 +23,19 @@ class Round {
   explicit Round(PassContext& context)
       : context_(context),
         rewriter_(context.rewriter()),
-        constants_(context.resources()),
-        shapes_(context.graph(), constants_) {}
+        constants_(context.constants()),
+        shapes_(context.shapes()) {}
 
   // Returns whether anything was folded.
   absl::StatusOr<bool> Run() {
     // A condition may test a size.
-    GF_RETURN_IF_ERROR(FoldKnownSizes(constants_, shapes_, context_));
+    GF_RETURN_IF_ERROR(FoldKnownSizes(context_));
     if (FoldSwitches()) return true;
     const Guards guards(context_.graph());
     bool folded = false;
     NodeList calls;
     for (const Node* node : context_.graph().ProducersFirst()) {
-      if (node->erased() || node->fed() || IsSwitch(node->op()) ||
+      if (node->erased() || node->opaque() || IsSwitch(node->op()) ||
           std::ranges::count(kChoosers, node->op()) == 0)
         continue;
       GF_RETURN_IF_ERROR(context_.CheckCancelled());
@@ -53,18 +53,18 @@ class Round {
  private:
   // The value of a scalar integer or flag, which may have been brought into a loop.
   std::optional<int64_t> Condition(Value value) {
-    while (!value.node->fed() &&
+    while (!value.node->opaque() &&
            (value.node->op() == Op::kEnter || value.node->op() == Op::kIdentity)) {
       value = value.node->input(0);
     }
     const std::optional<Ints> ints = constants_.IntsOf(value);
-    if (!ints || !constants_.Find(value)->stored.shape().empty()) return std::nullopt;
+    if (!ints || !constants_.Describe(value)->shape.empty()) return std::nullopt;
     return ints->front();
   }
 
   // `node` no longer reads `condition`, but must stay in the branch and frame that it had from it.
   void WaitInPlaceOf(const Node& node, Value condition) {
-    const std::optional<ConstantValue> constant = constants_.Find(condition);
+    const std::optional<ConstantFacts> constant = constants_.Describe(condition);
     rewriter_.AddControls(node, constant ? constant->anchors : NodeList{condition.node});
   }
 
@@ -161,9 +161,8 @@ class Round {
 
   PassContext& context_;
   Rewriter& rewriter_;
-  // Of this round alone, since what was not constant may have become so.
-  Constants constants_;
-  Shapes shapes_;
+  Constants& constants_;
+  Shapes& shapes_;
 };
 
 }  // namespace

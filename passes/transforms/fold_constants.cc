@@ -22,38 +22,58 @@ class ConstantFolder {
   explicit ConstantFolder(PassContext& context)
       : context_(context), constants_(context.constants()) {}
 
-  // From the outputs back, so that only the last value of each expression is stored.
   absl::Status Run() {
-    for (const Node* node : context_.graph().ConsumersFirst()) {
-      if (node->erased() || node->op() == Op::kConst ||
-          (node->uses().empty() && !node->requested()))
-        continue;
+    // Readers can share a Const, where a copy for each would grow the model. Going forward,
+    // each reader is moved once.
+    for (const Node* node : context_.graph().ProducersFirst()) {
+      if (node->op() != Op::kIdentity || !IsCandidate(*node)) continue;
       GF_RETURN_IF_ERROR(context_.CheckCancelled());
-      if (constants_.IsConstant(node->output())) Fold(*node);
+      if (node->input(0).node->op() == Op::kConst) Bypass(*node);
+    }
+    // From the outputs back, so that only the last value of each expression is stored.
+    for (const Node* node : context_.graph().ConsumersFirst()) {
+      GF_RETURN_IF_ERROR(context_.CheckCancelled());
+      if (IsCandidate(*node) && !(node->op() == Op::kIdentity && Bypass(*node))) Fold(*node);
     }
     return context_.CheckCancelled();
   }
 
  private:
+  bool IsCandidate(const Node& node) {
+    return !node.erased() && node.op() != Op::kConst &&
+           (!node.uses().empty() || node.requested()) && constants_.IsConstant(node.output());
+  }
+
+  bool Bypass(const Node& identity) {
+    context_.rewriter().Begin("fold_constant", identity);
+    if (!BypassIdentity(identity, context_.rewriter())) return false;
+    context_.rewriter().EraseOrphans();
+    return true;
+  }
+
   void Fold(const Node& node) {
+    const ConstantFacts first = *constants_.Describe(node.output());
+    const int outputs = *node.output_count();
+    size_t bytes = 0;
+    for (int port = 0; port < outputs; ++port)
+      bytes += constants_.Describe(node.output(port))->stored_bytes;
+    const bool is_large = bytes > kSmallResult;
+    if (is_large && (bytes > first.source_bytes || SourcesStay(node))) return;
+
     Rewriter& rewriter = context_.rewriter();
     rewriter.Begin("fold_constant", node);
-    // Readers can share a Const, where a copy for each would grow the model.
-    if (node.op() == Op::kIdentity && BypassIdentity(node, rewriter))
+    const bool may_share = is_large && outputs == 1 && !node.pinned() && first.anchors.empty();
+    if (const Node* twin = may_share ? TwinOf(node) : nullptr) {
+      Forward(node, twin->output(), first.dtype, rewriter);
       return rewriter.EraseOrphans();
-    const ConstantValue first = *constants_.Find(node.output());
+    }
     std::vector<StoredTensor> values;
-    size_t bytes = 0;
-    for (int port = 0; port < *node.output_count(); ++port) {
-      bytes += values.emplace_back(constants_.Find(node.output(port))->stored).stored_bytes();
+    for (int port = 0; port < outputs; ++port) {
+      const std::optional<ConstantValue> value = constants_.Find(node.output(port));
+      if (!value) return;
+      values.push_back(value->stored);
     }
-    if (bytes > kSmallResult && (bytes > first.source_bytes || SourcesStay(node))) return;
-    if (const Node* twin =
-            bytes > kSmallResult && values.size() == 1 ? TwinOf(node, first) : nullptr) {
-      Forward(node, twin->output(), first.stored.dtype(), rewriter);
-    } else {
-      ReplaceWithConstants(node, values, first.anchors, rewriter);
-    }
+    ReplaceWithConstants(node, values, first.anchors, rewriter);
     rewriter.EraseOrphans();
   }
 
@@ -63,28 +83,41 @@ class ConstantFolder {
     NodeList sources = {&node};
     for (size_t i = 0; i < sources.size() && i < kMostSourcesSearched; ++i) {
       for (const Input& input : sources[i]->inputs()) {
-        const std::optional<ConstantValue> source = constants_.Find(input);
-        if (!source || source->stored.stored_bytes() <= kSmallResult) continue;
-        const auto varies = [&](const Link& use) {
-          return !constants_.IsConstant(use.node->output());
-        };
-        if (input.node->pinned() || std::ranges::any_of(input.node->uses(), varies)) return true;
+        const std::optional<ConstantFacts> source = constants_.Describe(input);
+        if (!source || source->stored_bytes <= kSmallResult) continue;
+        if (input.node->pinned() || HasVaryingReader(*input.node)) return true;
         sources.push_back(input.node);
       }
     }
     return false;
   }
 
-  // An unrolled loop computes the same large value once for each turn.
-  const Node* TwinOf(const Node& node, const ConstantValue& value) {
-    const std::optional<Tensor> tensor =
-        value.stored.is_loaded() ? constants_.Load(value) : std::nullopt;
-    if (!tensor || node.pinned() || !value.anchors.empty()) return nullptr;
-    const auto [entry, is_new] =
-        stored_.try_emplace(tensor->bytes().view(), Stored{&node, *tensor});
-    const auto& [twin, held] = entry->second;
-    const bool alike = held.dtype() == tensor->dtype() && held.shape() == tensor->shape();
-    return !is_new && alike && !twin->erased() && twin->device() == node.device() ? twin : nullptr;
+  // The answer is kept, since thousands of expressions may start from one weight.
+  bool HasVaryingReader(const Node& source) {
+    const auto [entry, is_new] = has_varying_reader_.try_emplace(&source);
+    if (is_new) {
+      entry->second = std::ranges::any_of(source.uses(), [&](const Link& use) {
+        return !constants_.IsConstant(use.node->output());
+      });
+    }
+    return entry->second;
+  }
+
+  // An earlier Const with the value of `node`; without one, `node` is the next such Const. An
+  // unrolled loop computes the same large value once for each turn.
+  const Node* TwinOf(const Node& node) {
+    const Node*& twin = by_number_[constants_.NumberOf(node.output())];
+    if (twin == nullptr) twin = FirstWithContentOf(node);
+    return twin != &node && !twin->erased() && twin->device() == node.device() ? twin : nullptr;
+  }
+
+  const Node* FirstWithContentOf(const Node& node) {
+    const std::optional<ConstantValue> value = constants_.Find(node.output());
+    if (!value || !value->stored.is_loaded()) return &node;
+    const Tensor tensor = *constants_.Load(*value);
+    const auto entry = by_content_.try_emplace(tensor.bytes().view(), Stored{&node, tensor}).first;
+    const auto& [first, held] = entry->second;
+    return held.dtype() == tensor.dtype() && held.shape() == tensor.shape() ? first : &node;
   }
 
   struct Stored {
@@ -94,7 +127,9 @@ class ConstantFolder {
 
   PassContext& context_;
   Constants& constants_;
-  absl::flat_hash_map<absl::string_view, Stored> stored_;
+  absl::flat_hash_map<const Node*, bool> has_varying_reader_;
+  absl::flat_hash_map<ValueNumber, const Node*> by_number_;
+  absl::flat_hash_map<absl::string_view, Stored> by_content_;
 };
 
 }  // namespace
@@ -102,7 +137,7 @@ class ConstantFolder {
 absl::Status FoldConstants(PassContext& context) {
   const Graph& graph = context.graph();
   DropUnneededNodes(context);
-  GF_RETURN_IF_ERROR(FoldKnownSizes(context.constants(), context.shapes(), context));
+  GF_RETURN_IF_ERROR(FoldKnownSizes(context));
   GF_RETURN_IF_ERROR(ConstantFolder(context).Run());
   if (context.arguments().Bool("clear_output_shapes") == true) {
     context.rewriter().Begin("clear_output_shapes");

@@ -34,6 +34,7 @@ absl::StatusOr<std::vector<TrainingFold>> PlanFolds(bool is_training, PassContex
 // learn. training/fold_builder.cc has the equations.
 absl::Status FoldTrainingBatchNorms(PassContext& context) {
   const bool is_training = context.arguments().Bool("is_training").value_or(true);
+  context.shapes().AssumeVariablesKeepShapes();
   GF_RETURN_IF_ERROR(CheckHasNoOptimizer(context.graph()));
   GF_ASSIGN_OR_RETURN(const std::optional<int64_t> delay, DelayArgument(context, "freeze_delay"));
   std::optional<StepTest> freeze;
@@ -51,7 +52,7 @@ absl::Status FoldTrainingBatchNorms(PassContext& context) {
     context.rewriter().Begin("fold_for_training", *fold.batch_norm);
     BuildTrainingFold(fold, has_own_scope ? ScopeOf(name) : name, freeze ? &*freeze : nullptr,
                       context);
-    context.Folded(*fold.batch_norm);
+    context.Folded(*fold.batch_norm, fold.batch_norm);
   }
   return absl::OkStatus();
 }

@@ -1,9 +1,11 @@
 // Variable => Const, for each variable that the checkpoint gives a value and that
 // the outputs only read.
 
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "passes/analysis/freeze_plan.h"
 #include "passes/analysis/pass_context.h"
 #include "passes/base/status_macros.h"
@@ -46,13 +48,43 @@ void Apply(const NodeEdit& edit, Rewriter& rewriter) {
   for (const Attr& attr : edit.attrs) rewriter.SetAttr(node, attr.name, attr.value);
 }
 
+// "/job:ps/task:1/device:CPU:0" => "/device:CPU:0"
+std::string WithoutClusterPin(absl::string_view device) {
+  std::string rest;
+  bool is_pinned = false;
+  for (const absl::string_view part : absl::StrSplit(device, '/', absl::SkipEmpty())) {
+    const absl::string_view field = part.substr(0, part.find(':'));
+    if (field != "job" && field != "replica" && field != "task") {
+      absl::StrAppend(&rest, "/", part);
+    } else if (part != "job:localhost" && part != "replica:0" && part != "task:0") {
+      is_pinned = true;
+    }
+  }
+  return is_pinned ? rest : std::string(device);
+}
+
+// A frozen model runs on one machine, where even soft placement finds no other job or task.
+void DropClusterPins(PassContext& context) {
+  for (const Node* node : context.graph().Nodes()) {
+    if (node->device().empty()) continue;
+    const std::string device = WithoutClusterPin(node->device());
+    if (device == node->device()) continue;
+    context.rewriter().Begin("drop_cluster_pin", *node);
+    context.rewriter().SetDevice(*node, device);
+  }
+  if (context.rewriter().journal().count() == 0) return;
+  context.Note("The /job: and /task: parts of devices were dropped, since they name a cluster.");
+}
+
 }  // namespace
 
 absl::Status FreezeVariables(PassContext& context) {
   const Graph& graph = context.graph();
+  if (context.model().saved != nullptr) DropClusterPins(context);
   if (!HasVariables(graph)) return absl::OkStatus();
   if (context.model().saved == nullptr) {
     context.Note("The variables are not frozen, since no checkpoint was given.");
+    context.findings().lacked_checkpoint = true;
     return absl::OkStatus();
   }
   GF_ASSIGN_OR_RETURN(FreezePlan plan,

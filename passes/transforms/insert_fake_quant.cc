@@ -36,6 +36,7 @@ absl::StatusOr<Quantizers::Options> ReadOptions(PassContext& context) {
 
 // Activation(Layer(x, w) + b) => FakeQuant(Activation(Layer(x, FakeQuant(w)) + b))
 absl::Status InsertFakeQuant(PassContext& context) {
+  context.shapes().AssumeVariablesKeepShapes();
   GF_RETURN_IF_ERROR(CheckHasNoOptimizer(context.graph()));
   GF_ASSIGN_OR_RETURN(const Quantizers::Options options, ReadOptions(context));
   GF_ASSIGN_OR_RETURN(const VariableRoster roster, VariableRoster::Of(context.model()));

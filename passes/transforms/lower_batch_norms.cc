@@ -15,8 +15,9 @@ void Lower(const BatchNorm& batch_norm, const ScaleAndShift& terms, Rewriter& re
   shape[0] = std::ssize(terms.scale);
   const auto constant = [&](absl::string_view suffix, const std::vector<double>& values) {
     const StoredTensor value = Tensor::OfDoubles(batch_norm.dtype, shape, values);
+    rewriter.graph().meter().Charge(value.stored_bytes());
     const Node& added = rewriter.Add(absl::StrCat(node.name(), suffix),
-                                     Constant(value.WithRoot(true)), node.device());
+                                     Constant(value.WithLineage(terms.lineage)), node.device());
     rewriter.AddControls(added, terms.anchors);
     return added.output();
   };

@@ -14,7 +14,7 @@ namespace {
 // Whether two such nodes with the same inputs always give the same values. The
 // variables of a loop each keep their own Enter, Merge and NextIteration.
 bool IsRepeatable(const Node& node) {
-  if (node.fed() || node.has_side_effects() || IsPlaceholder(node.op())) return false;
+  if (node.opaque() || node.has_side_effects() || IsPlaceholder(node.op())) return false;
   return !IsControlFlow(node.op()) || node.op() == Op::kSwitch ||
          (node.op() == Op::kEnter && node.BoolAttr("is_constant") == true);
 }

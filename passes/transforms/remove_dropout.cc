@@ -20,7 +20,7 @@ class DropoutRemover {
 
   absl::Status Run() {
     for (const Node* node : context_.graph().ProducersFirst()) {
-      if (node->erased() || node->fed()) continue;
+      if (node->erased() || node->opaque()) continue;
       GF_RETURN_IF_ERROR(context_.CheckCancelled());
       if (node->op() == Op::kSelectV2) {
         if (IsAllTrue(node->input(0)) && Equals(node->input(2), 0))
@@ -35,14 +35,13 @@ class DropoutRemover {
  private:
   // Null unless `value` is always what an op of this kind computes.
   static const Node* As(Op op, Value value) {
-    return value.node->op() == op && !value.node->fed() ? value.node : nullptr;
+    return value.node->op() == op && !value.node->opaque() ? value.node : nullptr;
   }
 
   bool Equals(Value value, double number) {
-    const std::optional<ConstantValue> constant = context_.constants().Find(value);
-    if (!constant || !constant->stored.shape().empty() || !IsFloating(constant->stored.dtype()))
-      return false;
-    const std::optional<Tensor> tensor = context_.constants().Load(*constant);
+    const std::optional<ConstantFacts> facts = context_.constants().Describe(value);
+    if (!facts || !facts->shape.empty() || !IsFloating(facts->dtype)) return false;
+    const std::optional<Tensor> tensor = context_.constants().TensorOf(value);
     return tensor && tensor->DoubleAt(0) == number;
   }
 

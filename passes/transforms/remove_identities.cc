@@ -41,7 +41,7 @@ absl::Status RemoveIdentities(PassContext& context) {
   };
   drop_idle_controls();
   for (const Node* node : nodes) {
-    if (node->erased() || node->fed() ||
+    if (node->erased() || node->opaque() ||
         (node->op() != Op::kIdentity && node->op() != Op::kIdentityN))
       continue;
     GF_RETURN_IF_ERROR(context.CheckCancelled());

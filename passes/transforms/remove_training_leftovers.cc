@@ -3,7 +3,6 @@
 
 #include "absl/strings/strip.h"
 #include "passes/analysis/guards.h"
-#include "passes/analysis/left_alone.h"
 #include "passes/analysis/pass_context.h"
 #include "passes/base/status_macros.h"
 #include "passes/graph/identities.h"
@@ -33,6 +32,43 @@ DType FrozenType(const Node& node) {
   const DType dtype = input.node->output_type(input.port);
   return input.node->output_is_ref(input.port) || dtype == DType::kResource ? DType::kInvalid
                                                                             : dtype;
+}
+
+bool ReadsResource(Op op) {
+  using enum Op;
+  return Among(op, {kReadVariableOp, kResourceGather, kResourceGatherNd, kVariableShape,
+                    kVarIsInitializedOp, kIsVariableInitialized});
+}
+
+// What `read` gives, when its first input is a value of type `dtype` in place of a variable.
+Operation OnValue(const Node& read, DType dtype, Rewriter& rewriter) {
+  const Value value = read.input(0);
+  if (read.op() == Op::kReadVariableOp) return Typed(Op::kIdentity, dtype, {value});
+  if (read.op() == Op::kVariableShape) {
+    Operation shape = Typed(Op::kShape, dtype, {value});
+    shape.attrs.push_back({"out_type", AttrValue::Type(read.output_type())});
+    return shape;
+  }
+  const auto add_scalar = [&](DType type, int64_t number) {
+    const Node& scalar = rewriter.Add(absl::StrCat(read.name(), "/scalar"),
+                                      Constant(Tensor::OfInts(type, {}, {number})), read.device());
+    // It must be in the loop frame of the value.
+    if (!IsFreeConstant(*value.node)) rewriter.AddControl(scalar, *value.node);
+    return scalar.output();
+  };
+  if (read.input_count() == 1)
+    return Typed(Op::kIdentity, DType::kBool, {add_scalar(DType::kBool, 1)});
+  const AttrValue index_type = AttrValue::Type(read.TypeAttr("Tindices").value_or(DType::kInt32));
+  Operation gather = {Op::kGatherNd,
+                      {value, read.input(1)},
+                      {{"Tparams", AttrValue::Type(dtype)}, {"Tindices", index_type}}};
+  if (read.op() == Op::kResourceGatherNd) return gather;
+  const int64_t batch_dims = read.IntAttr("batch_dims").value_or(0);
+  gather.op = Op::kGatherV2;
+  gather.inputs.push_back(add_scalar(DType::kInt32, batch_dims));
+  gather.attrs.push_back({"Taxis", AttrValue::Type(DType::kInt32)});
+  if (batch_dims != 0) gather.attrs.push_back({"batch_dims", AttrValue::Int(batch_dims)});
+  return gather;
 }
 
 // Marks, by id, the nodes whose values go into another that is pinned.
@@ -70,8 +106,7 @@ absl::Status RemoveTrainingLeftovers(PassContext& context) {
     const bool passes_handle =
         (op == Op::kIdentity || IsControlFlow(op)) && node->output_type() == DType::kResource;
     const bool updates_state = UpdatesReference(op) || UpdatesResource(op);
-    if (!passes_handle && !updates_state && !PassesReference(op) && op != Op::kReadVariableOp)
-      continue;
+    if (!passes_handle && !updates_state && !PassesReference(op) && !ReadsResource(op)) continue;
     const DType dtype = FrozenType(*node);
     if (dtype == DType::kInvalid) continue;
     GF_RETURN_IF_ERROR(context.CheckCancelled());
@@ -80,8 +115,8 @@ absl::Status RemoveTrainingLeftovers(PassContext& context) {
       updates.push_back(node);
     } else if (passes_handle) {
       rewriter.SetAttr(*node, "T", AttrValue::Type(dtype));
-    } else if (op == Op::kReadVariableOp) {
-      rewriter.Redefine(*node, Typed(Op::kIdentity, dtype, {node->input(0)}));
+    } else if (ReadsResource(op)) {
+      rewriter.Redefine(*node, OnValue(*node, dtype, rewriter));
     } else {
       rewriter.SetOp(*node, absl::StripPrefix(node->op_name(), "Ref"));
     }
@@ -90,20 +125,13 @@ absl::Status RemoveTrainingLeftovers(PassContext& context) {
 
   const Guards guards(graph);
   const std::vector<bool> in_use = ValuesInUse(graph);
-  LeftAlone left;
   for (const Node* update : updates) {
-    if (update->erased()) continue;
-    if (in_use[update->id()]) {
-      left.Add(*update,
-               "it updates a constant and an output needs its result; TensorFlow will not load the "
-               "graph");
-      continue;
-    }
+    // One whose result is in use cannot be repaired, and the pipeline's end refuses the graph.
+    if (update->erased() || in_use[update->id()]) continue;
     rewriter.Begin("drop_update_of_constant", *update);
     DropUpdate(*update, guards, rewriter);
     rewriter.EraseOrphans();
   }
-  left.Tell("remove_training_leftovers", context);
   return absl::OkStatus();
 }
 

@@ -36,7 +36,7 @@ class Sinker {
   absl::Status Run() {
     const NodeList nodes = context_.graph().ProducersFirst();
     for (const Node* node : nodes) {
-      if (!HeadsLoop(*node) || node->fed()) continue;
+      if (!HeadsLoop(*node) || node->opaque()) continue;
       for (const Input& input : node->inputs()) {
         if (IsEnter(input.node->op())) heads_.try_emplace(FrameOf(*input.node), node);
       }
@@ -60,8 +60,10 @@ class Sinker {
         !IsExclusive(gate.input(0))) {
       return;
     }
+    const std::optional<ConstantFacts> facts = context_.constants().Describe(gate.input(0));
+    if (!facts || facts->stored_bytes > facts->source_bytes) return;
     const std::optional<ConstantValue> constant = context_.constants().Find(gate.input(0));
-    if (!constant || constant->stored.stored_bytes() > constant->source_bytes) return;
+    if (!constant) return;
     rewriter_.Begin("sink_constant", gate);
     const Node* anchor =
         gate.op() == Op::kEnter ? AnchorInLoop(gate, *constant) : AnchorInBranch(gate, *constant);

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -55,28 +56,24 @@ absl::Status CheckNames(const PassArguments& arguments, const Graph& graph) {
 }
 
 // The argument "KEY_for_name" that goes with the name of `input`, or else "KEY".
-std::optional<std::string> ArgumentFor(const Node& input, const std::string& key,
+std::optional<std::string> ArgumentFor(Value input, const std::string& key,
                                        const PassArguments& arguments) {
   const absl::Span<const std::string> values = arguments.Strings(key + "_for_name");
   for (size_t i = 0; i < values.size(); ++i) {
-    if (ParseTensorName(arguments.Strings("name")[i]).node == input.name()) return values[i];
+    const TensorName name = ParseTensorName(arguments.Strings("name")[i]);
+    if (name == TensorName{input.node->name(), input.port}) return values[i];
   }
   return arguments.String(key);
 }
 
-absl::StatusOr<Operation> PlaceholderFor(const Node& input, PassContext& context) {
-  if (input.later_outputs_used()) {
-    return InvalidArgument("input ", Quoted(input.name()),
-                           " cannot become a Placeholder, because more than its first "
-                           "output is in use; name the nodes that read it as the inputs");
-  }
-  const DType own_type = input.output_type();
+absl::StatusOr<Operation> PlaceholderFor(Value input, PassContext& context) {
+  const DType own_type = input.node->output_type(input.port);
   DType dtype = own_type == DType::kInvalid ? DType::kFloat : own_type;
   if (const auto text = ArgumentFor(input, "type", context.arguments())) {
     GF_ASSIGN_OR_RETURN(dtype, ParseType(*text));
   }
   if (own_type != DType::kInvalid && dtype != own_type) {
-    context.Note(absl::StrCat("The input ", Quoted(input.name()), " was ", NameOf(own_type),
+    context.Note(absl::StrCat("The input ", Quoted(Spell(input)), " was ", NameOf(own_type),
                               " and is now ", NameOf(dtype),
                               ", as asked; its readers are unchanged."));
   }
@@ -89,25 +86,71 @@ absl::StatusOr<Operation> PlaceholderFor(const Node& input, PassContext& context
                    {{"dtype", AttrValue::Type(dtype)}, {"shape", AttrValue::OfShape(shape)}}};
 }
 
+// One for each output of `node`, up to the last that is an input.
+absl::StatusOr<std::vector<Operation>> PlaceholdersFor(const Node& node, PassContext& context) {
+  absl::btree_set<int> fed_ports;
+  for (const std::string& input : context.model().inputs) {
+    const TensorName name = ParseTensorName(input);
+    if (name.node == node.name()) fed_ports.insert(name.port);
+  }
+  if (fed_ports.empty()) fed_ports.insert(0);
+  const int last = *fed_ports.rbegin();
+  const auto is_fed = [&](const Link& use) {
+    return fed_ports.contains(use.node->input(use.slot).port);
+  };
+  if (!std::ranges::all_of(node.uses(), is_fed) || (last == 0 && node.later_outputs_used())) {
+    return InvalidArgument("input ", Quoted(node.name()),
+                           " cannot become a Placeholder, because more of its outputs are in use "
+                           "than are inputs; list each, as in ",
+                           Quoted(absl::StrCat(node.name(), ":0,", node.name(), ":1")));
+  }
+  std::vector<Operation> placeholders;
+  for (int port = 0; port <= last; ++port) {
+    context.graph().meter().Charge(kBytesPerNode);
+    GF_ASSIGN_OR_RETURN(placeholders.emplace_back(), PlaceholderFor(node.output(port), context));
+  }
+  return placeholders;
+}
+
+// A Placeholder has one output, so an IdentityN keeps the names of several.
+void Replace(const Node& input, std::vector<Operation> placeholders, Rewriter& rewriter) {
+  rewriter.Begin("make_placeholder", input);
+  rewriter.ClearControls(input);
+  if (placeholders.size() == 1) return rewriter.Redefine(input, std::move(placeholders[0]));
+  std::vector<Value> values;
+  std::vector<DType> types;
+  for (Operation& placeholder : placeholders) {
+    const Node& added = rewriter.Add(absl::StrCat(input.name(), "/output_", values.size()),
+                                     std::move(placeholder), input.device());
+    values.push_back(added.output());
+    types.push_back(added.output_type());
+  }
+  rewriter.Redefine(input, {Op::kIdentityN, values, {{"T", AttrValue::Types(types)}}});
+}
+
+bool IsMadeOfPlaceholders(const Node& node) {
+  const auto is_placeholder = [](const Input& input) {
+    return input.node->op() == Op::kPlaceholder;
+  };
+  return node.op() == Op::kPlaceholder ||
+         (node.op() == Op::kIdentityN && std::ranges::all_of(node.inputs(), is_placeholder));
+}
+
 }  // namespace
 
 absl::Status StripUnusedNodes(PassContext& context) {
   const Graph& graph = context.graph();
   GF_RETURN_IF_ERROR(CheckNames(context.arguments(), graph));
   const NodeList pinned = PinnedNodes(graph);
-  std::vector<std::pair<const Node*, Operation>> placeholders;
+  std::vector<std::pair<const Node*, std::vector<Operation>>> replacements;
   for (const Node* node : pinned) {
-    if (!node->fed() || node->op() == Op::kPlaceholder || !context.model().inputs_given) continue;
-    GF_ASSIGN_OR_RETURN(Operation placeholder, PlaceholderFor(*node, context));
-    placeholders.emplace_back(node, std::move(placeholder));
+    if (!node->fed() || IsMadeOfPlaceholders(*node) || !context.model().inputs_given) continue;
+    GF_ASSIGN_OR_RETURN(std::vector<Operation> placeholders, PlaceholdersFor(*node, context));
+    replacements.emplace_back(node, std::move(placeholders));
   }
 
   Rewriter& rewriter = context.rewriter();
-  for (auto& [node, placeholder] : placeholders) {
-    rewriter.Begin("make_placeholder", *node);
-    rewriter.Redefine(*node, std::move(placeholder));
-    rewriter.ClearControls(*node);
-  }
+  for (auto& [node, placeholders] : replacements) Replace(*node, std::move(placeholders), rewriter);
   const std::vector<bool> needed = Ancestry(graph, pinned);
   NodeList unused = graph.Nodes();
   std::erase_if(unused, [&](const Node* node) { return needed[node->id()]; });

@@ -130,21 +130,55 @@ TEST(Report, HasDiffsAndCountsThatLeadFromTheInputToTheResult) {
                                   {.compare_values = false, .check_second_run = false});
     ASSERT_THAT(run, Succeeds());
     Ops ops = OpsOf(run.before);
+    const bool has_functions = test::ParseGraphDef(run.before).library().function_size() > 0;
+    size_t nodes = run.report.before().size().nodes();
     for (const v1::PassReport& pass : run.report.passes()) {
-      EXPECT_EQ(pass.before().nodes(), ops.size());
+      // The counts take in the functions too.
+      EXPECT_EQ(pass.before().nodes(), has_functions ? nodes : ops.size());
       EXPECT_EQ(pass.rewrites(), pass.diff_size());
       for (const v1::Rewrite& rewrite : pass.diff()) {
         EXPECT_THAT(rewrite.rule(), Not(IsEmpty())) << pass.name();
         Replay(rewrite, ops);
       }
-      EXPECT_EQ(pass.after().nodes(), ops.size());
+      nodes = pass.after().nodes();
+      EXPECT_TRUE(has_functions ? nodes >= ops.size() : nodes == ops.size());
     }
+    EXPECT_EQ(nodes, run.report.after().size().nodes());
     EXPECT_EQ(ops, OpsOf(run.after));
     for (const v1::Remark& remark : run.report.remarks()) {
       if (!remark.function().empty()) continue;
       EXPECT_EQ(ops[remark.node()], remark.op());
       EXPECT_EQ(ops[remark.blocker()], remark.blocker_op());
     }
+  }
+}
+
+TEST(Report, CountsTheFunctionsThatTheGraphReaches) {
+  const PassRun run = RunPasses("remove_device", R"(
+      function used(a: f32) -> (b) { b = Mul(a, rand[2]) }
+      function unused(a: f32) -> (b) { b = Neg(a) }
+      x = Placeholder() f32[2]; once = PartitionedCall(x) f=&used
+      fetch twice = PartitionedCall(once) f=&used)");
+  EXPECT_EQ(run.report.before().size().nodes(), 5);
+  EXPECT_EQ(run.report.before().size().weight_bytes(), 8);
+}
+
+TEST(Report, TakesNoOtherScalingForABatchNorm) {
+  const char* const graphs[] = {
+      // A layer norm, as Keras 2 writes it.
+      R"(x = Placeholder() f32[3,4]; rows = Reshape(x, [1,3,4,1])
+         ones = Fill([3], 1.0); zeros = Fill([3], 0.0)
+         fetch y = FusedBatchNormV3(rows, ones, zeros, f32[0]{}, f32[0]{}) data_format=NCHW)",
+      // Attention.
+      R"(x = Placeholder() f32[2,3,4]; q = Tanh(x); k = Relu(x); root = Sqrt(4.0)
+         scores = BatchMatMulV2(q, k) adj_y=true; fetch y = RealDiv(scores, root))",
+      // Boxes, from anchors of several aspect ratios.
+      R"(x = Placeholder() f32[4]; ratios = Sqrt(pos[2]); heights = RealDiv(pos[2], ratios)
+         anchors = ConcatV2(heights, heights, 0); sizes = Exp(x); fetch y = Mul(sizes, anchors))"};
+  for (const char* graph : graphs) {
+    const PassRun run = RunPasses("inference", graph, {.compare_values = false});
+    ASSERT_THAT(run, Succeeds());
+    EXPECT_THAT(run.report.remarks(), testing::IsEmpty()) << graph;
   }
 }
 

@@ -77,7 +77,7 @@ TEST(StripUnusedNodes, RefusesAnInputOfSeveralOutputs) {
       x = Placeholder() f32[2]
       feed s = Switch(x, true)
       fetch y = Neg(s:1))"),
-              Fails("more than its first output"));
+              Fails("list each, as in 's:0,s:1'"));
 }
 
 TEST(RemoveNodes, BypassesChainsButNotTheEnds) {

@@ -186,7 +186,7 @@ TEST(RemoveTrainingLeftovers, DoesNotChangeAValueThatIsRead) {
   EXPECT_THAT(RunPasses("remove_training_leftovers", Substitute(R"($0
       update = AssignSub(moving, step); fetch y = Add(x, update))",
                                                                 kLeftover)),
-              Succeeds());
+              Fails("needs a variable"));
 }
 
 TEST(RemoveTrainingLeftovers, KeepsTheUpdateOfARealVariable) {

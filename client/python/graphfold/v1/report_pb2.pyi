@@ -28,6 +28,7 @@ VALUE_REQUESTED: Reason
 VALUE_SHARED: Reason
 WEIGHTS_NOT_CONSTANT: Reason
 WEIGHTS_QUANTIZED: Reason
+WRITTEN_IN_PLACE: Reason
 ZERO_PADDING: Reason
 
 class GraphSize(_message.Message):
