@@ -7,9 +7,10 @@ function(graphfold_warnings target)
 endfunction()
 
 # graphfold_library(NAME FOLDER DEPENDENCY...): the library graphfold_NAME, of
-# every source file in FOLDER.
+# every source file in FOLDER, which may be a list.
 function(graphfold_library name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(TRANSFORM folder APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(graphfold_${name} STATIC ${sources})
   target_include_directories(graphfold_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)

@@ -8,7 +8,7 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/file_bytes.h"
-#include "passes/io/text_proto.h"
+#include "passes/io/graph_def/text_proto.h"
 
 namespace graphfold::server {
 namespace {

@@ -1,6 +1,6 @@
-"""Derives passes/graph/op_table.inc from the op registry of the installed TensorFlow.
+"""Derives passes/ir/op_table.inc from the op registry of the installed TensorFlow.
 
-Usage: python tools/make_op_table.py > passes/graph/op_table.inc
+Usage: python tools/make_op_table.py > passes/ir/op_table.inc
 """
 
 import tensorflow as tf

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "passes/graph/attr.h"
+#include "passes/ir/attr.h"
 
 namespace graphfold {
 

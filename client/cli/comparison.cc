@@ -16,8 +16,8 @@
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/graph/wire.h"
-#include "passes/io/saved_state.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/wire.h"
 
 namespace graphfold {
 namespace {
@@ -160,8 +160,8 @@ void CompareFunctionsAndAssets(const std::array<const Model*, 2>& models, Compar
   Pairs<absl::string_view> functions;
   Pairs<absl::string_view> assets;
   for (int side = 0; side < 2; ++side) {
-    for (const Function& function : models[side]->graph.library().functions())
-      functions[function.name][side] = function.def.view();
+    for (const Function* function : models[side]->library.functions())
+      functions[function->name][side] = function->def.view();
     if (models[side]->saved == nullptr) continue;
     for (const auto& asset : models[side]->saved->assets)
       assets[asset.name][side] = asset.bytes.view();

@@ -5,7 +5,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/terminal.h"
 #include "graphfold/cli/output.pb.h"
-#include "passes/graph/model.h"
+#include "passes/ir/model.h"
 
 namespace graphfold {
 

@@ -14,11 +14,12 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
-#include "passes/graph/verifier.h"
-#include "passes/io/function_def.h"
+#include "passes/io/graph_def/function_def.h"
+#include "passes/io/graph_def/function_summary.h"
 #include "passes/io/model_location.h"
-#include "passes/io/saved_state.h"
-#include "passes/io/tensor_name.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/tensor_name.h"
+#include "passes/ir/verifier.h"
 #include "passes/pipeline/optimize.h"
 #include "passes/pipeline/report.h"
 
@@ -82,7 +83,7 @@ void AddSizes(const LocalModel& local, Inspection& inspection) {
   const Graph& graph = local.model.graph;
   inspection.set_format(local.bytes.format);
   *inspection.mutable_summary() = Summarize(local.model, local.bytes.size());
-  inspection.set_functions(graph.library().functions().size());
+  inspection.set_functions(local.model.library.functions().size());
   if (local.model.saved == nullptr) return;
   size_t bytes = 0;
   const SavedValues& saved = local.model.saved->values;
@@ -96,18 +97,18 @@ void AddSizes(const LocalModel& local, Inspection& inspection) {
   inspection.set_variable_bytes(bytes);
 }
 
-absl::Status AddBatchNormOps(const Graph& graph, Inspection& inspection) {
+absl::Status AddBatchNormOps(const Module& module, Inspection& inspection) {
+  const Graph& graph = module.graph;
   // By whether they are in a function, their spelling, and whether they train.
   std::map<std::tuple<bool, absl::string_view, bool>, size_t> counts;
   const auto count = [&](const OpDef& def, absl::Span<const Attr> attrs, bool in_function) {
-    if (!IsBatchNormOp(def.op)) return;
+    if (!HasTrait(def.op, kBatchNorm)) return;
     const AttrValue* training = def.AttrOrDefault(attrs, "is_training");
     ++counts[{in_function, def.name, training != nullptr && training->AsBool() == true}];
   };
   for (const Node* node : graph.Nodes()) count(node->def(), node->attrs(), false);
-  const Library needed = NeededFunctions(graph);
-  for (const Function& function : needed.functions()) {
-    GF_ASSIGN_OR_RETURN(const std::vector<StoredNode> nodes, ReadFunctionNodes(function));
+  for (const Function* function : ReachableFunctions(module)) {
+    GF_ASSIGN_OR_RETURN(const std::vector<StoredNode> nodes, ReadFunctionNodes(*function));
     for (const StoredNode& node : nodes) count(graph.OpNamed(node.op), node.attrs, true);
   }
   for (const auto& [kind, total] : counts) {
@@ -131,7 +132,7 @@ void AddArithmeticBatchNorms(const ModelBytes& model, v1::OptimizeOptions option
   if (!trial.ok()) return;
   std::map<bool, size_t> counts;
   for (const v1::Remark& remark : trial->report.remarks()) {
-    if (!remark.is_batch_norm() || IsBatchNormOp(graph.OpNamed(remark.op()).op)) continue;
+    if (!remark.is_batch_norm() || HasTrait(graph.OpNamed(remark.op()).op, kBatchNorm)) continue;
     ++counts[!remark.function().empty() || graph.Find(remark.node()) == nullptr];
   }
   for (const auto& [in_function, count] : counts) {
@@ -212,7 +213,7 @@ absl::StatusOr<v1::OptimizeOptions> AddEnds(const InspectionRequest& request, co
   const std::vector<bool> needed = Ancestry(graph, ends);
   AddUnusedNodes(graph, needed, inspection);
   for (const Node* node : graph.Nodes()) {
-    if (!needed[node->id()] || !IsPlaceholder(node->op())) continue;
+    if (!needed[node->id()] || !HasTrait(*node, kTakesFeed)) continue;
     AddPlaceholder(*node, constants, shapes, inspection, options);
   }
   return options;
@@ -270,7 +271,7 @@ absl::StatusOr<Inspection> Inspect(InspectionRequest request) {
   AddSizes(local, inspection);
   if (local.model.meta != nullptr) AddSignatures(*local.model.meta, inspection);
   GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options, AddEnds(request, graph, inspection));
-  GF_RETURN_IF_ERROR(AddBatchNormOps(graph, inspection));
+  GF_RETURN_IF_ERROR(AddBatchNormOps(local.model, inspection));
   if (local.bytes.format == v1::SAVED_MODEL && inspection.signatures().empty() &&
       inspection.outputs().empty()) {
     inspection.mutable_forecast()->set_error(kNothingToCall);

@@ -26,7 +26,7 @@ std::vector<bool> RestoredOrFedIntoCalls(const Graph& graph) {
     marked[node->id()] =
         absl::StartsWith(NameOf(node->op()), "Restore") ||
         std::ranges::any_of(node->inputs(), [&](const Input& input) {
-          return marked[input.node->id()] || (is_call && IsPlaceholder(input.node->op()));
+          return marked[input.node->id()] || (is_call && HasTrait(*input.node, kTakesFeed));
         });
   }
   return marked;

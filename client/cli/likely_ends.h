@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "passes/analysis/shapes.h"
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
 
 // Guesses, for a verified graph that comes without a signature, at how it is called.
 namespace graphfold {

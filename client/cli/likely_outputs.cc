@@ -12,7 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "passes/io/saved_values.h"
+#include "passes/io/saved_model/saved_values.h"
 
 // The sinks of a frozen graph are its outputs. Those of a training graph are updates, metrics
 // and summaries, and its outputs lie in the middle:
@@ -75,7 +75,7 @@ bool IsLossOp(const Node& node) { return OpNameHas(node, {"CrossEntropy", "CTCLo
 
 // A placeholder that only TensorFlow 2's loader feeds, such as the path of the checkpoint.
 bool IsLoaderInput(const Node& node) {
-  return IsPlaceholder(node.op()) &&
+  return HasTrait(node, kTakesFeed) &&
          HasScope(node, {"saver_filename", "asset_path_initializer", "unused_resource"});
 }
 
@@ -154,7 +154,7 @@ class OutputFinder {
   // Whether data enters here: by a feed, or from an input pipeline.
   bool IsSource(const Node& node) {
     if (node.op() == Op::kPlaceholderWithDefault) return shapes_.RankOf(node.output()) != 0;
-    if (IsPlaceholder(node.op())) return !IsLoaderInput(node);
+    if (HasTrait(node, kTakesFeed)) return !IsLoaderInput(node);
     return OpNameHas(node, {"IteratorGetNext", "QueueDequeue"});
   }
 
@@ -179,7 +179,7 @@ class OutputFinder {
   // In a frozen graph a total may be a score, unless its name says otherwise.
   bool IsLoss(const Node& node) {
     if (IsLossOp(node)) return true;
-    return IsTotal(node) && (trains_ || HasVariables(graph_) || IsNamedAsLoss(node));
+    return IsTotal(node) && (trains_ || HasTrait(graph_, kIsVariable) || IsNamedAsLoss(node));
   }
 
   // Labels are the data that reaches a loss without passing through a layer.
@@ -216,7 +216,7 @@ class OutputFinder {
   // Whether `node`, which nothing that is left reads, belongs to what was cut away.
   bool IsPreparation(const Node& node) {
     if (IsDebris(node)) return true;
-    if (IsHead(node) || IsControlFlow(node.op())) return false;
+    if (IsHead(node) || HasTrait(node, kControlFlow)) return false;
     const bool is_for_loss = IsNamedAsLoss(node) || shapes_.RankOf(node.output()) == 0 ||
                              IsTotal(node) || OpNameHas(node, {"Shape", "Rank", "Size"});
     if (node.uses().empty()) return IsLoss(node) || (trains_ && is_for_loss);
@@ -256,7 +256,7 @@ class OutputFinder {
     Marks chosen(graph_.id_limit());
     Marks needed(graph_.id_limit());
     for (const Node* end : ends) {
-      if (!end->is_sink() || IsControlFlow(end->op())) continue;
+      if (!end->is_sink() || HasTrait(*end, kControlFlow)) continue;
       chosen[end->id()] = true;
       MarkAncestors({end}, needed);
     }
@@ -279,7 +279,7 @@ class OutputFinder {
   NodeList PlainSinks() const {
     NodeList sinks = NodesWhere(graph_, [](const Node& node) {
       return node.is_sink() && node.output_count() != 0 && node.input_count() > 0 &&
-             !IsPlaceholder(node.op());
+             !HasTrait(node, kTakesFeed);
     });
     // Each test narrows the choice, unless it would leave nothing.
     const auto prefer = [&](const auto& test) {

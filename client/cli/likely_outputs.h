@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/analysis/shapes.h"
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
 
 namespace graphfold {
 

@@ -7,7 +7,7 @@
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
 #include "passes/io/model_format.h"
-#include "passes/io/tensor_name.h"
+#include "passes/ir/tensor_name.h"
 
 namespace graphfold {
 
@@ -27,7 +27,7 @@ v1::NodeState StateOf(const Node& node) {
   NodeList controls = NodesOf(node.controls());
   std::ranges::sort(controls, {}, &Node::name);
   for (const Node* source : controls)
-    state.add_inputs(Spell({source->name(), Journal::kControlPort}));
+    state.add_inputs(Spell({source->name(), TensorName::kControlPort}));
   return state;
 }
 

@@ -4,8 +4,8 @@
 
 #include "absl/status/statusor.h"
 #include "graphfold/v1/report.pb.h"
-#include "passes/graph/model.h"
 #include "passes/io/model_bytes.h"
+#include "passes/ir/model.h"
 
 namespace graphfold {
 

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "graphfold/v1/report.pb.h"
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
 
 namespace graphfold {
 

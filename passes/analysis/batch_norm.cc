@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "passes/analysis/shape_rules.h"
+#include "passes/ops/op_record.h"
 
 namespace graphfold {
 namespace {
@@ -65,13 +65,8 @@ OrRefusal<Tensor> Parameter(Value value, const BatchNorm& batch_norm, Constants&
 
 }  // namespace
 
-bool IsBatchNormOp(Op op) {
-  return op == Op::kFusedBatchNorm || op == Op::kFusedBatchNormV2 || op == Op::kFusedBatchNormV3 ||
-         op == Op::kBatchNormWithGlobalNormalization;
-}
-
 std::optional<BatchNorm> BatchNorm::Of(const Node& node) {
-  if (!IsBatchNormOp(node.op())) return std::nullopt;
+  if (!HasTrait(node, kBatchNorm)) return std::nullopt;
   const std::optional<BatchNorm> view =
       node.op() == Op::kBatchNormWithGlobalNormalization ? OfLegacy(node) : OfFused(node);
   return view && IsFloating(view->dtype) && IsFloating(view->parameter_dtype) ? view : std::nullopt;
@@ -143,7 +138,7 @@ bool IsLayerNorm(const Node& node, Constants& constants) {
 }
 
 std::optional<Lineage> RootFactorOf(const Node& node, Constants& constants) {
-  const bool divides = node.op() == Op::kRealDiv || node.op() == Op::kDiv;
+  const bool divides = HasTrait(node, kDivides);
   if (!divides && node.op() != Op::kMul) return std::nullopt;
   for (int slot = divides ? 1 : 0; slot < 2; ++slot) {
     const std::optional<ConstantFacts> factor = constants.Describe(node.input(slot));

@@ -5,17 +5,15 @@
 
 #include "passes/analysis/constants.h"
 #include "passes/analysis/refusal.h"
-#include "passes/graph/node.h"
+#include "passes/ir/node.h"
 
 namespace graphfold {
 
 // Past any real layer. A short list of values may claim to be a far longer vector.
 inline constexpr int64_t kMostChannels = int64_t{1} << 22;
 
-// FusedBatchNorm in any version, or BatchNormWithGlobalNormalization.
-bool IsBatchNormOp(Op op);
-
-// One view of those ops, with absent attributes at their defaults.
+// One view of FusedBatchNorm in any version and BatchNormWithGlobalNormalization, with absent
+// attributes at their defaults.
 struct BatchNorm {
   // Nothing for another op, or for attributes that make no sense.
   static std::optional<BatchNorm> Of(const Node& node);

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/analysis/evaluate.h"
-#include "passes/analysis/shape_rules.h"
+#include "passes/ops/op_record.h"
 
 namespace graphfold {
 namespace {
@@ -16,14 +15,9 @@ constexpr size_t kLargestGrowth = 8;
 constexpr size_t kMostSources = 64;
 constexpr size_t kMostAnchors = 256;
 
-bool Forwards(Op op) {
-  return op == Op::kIdentity || op == Op::kSnapshot || op == Op::kStopGradient ||
-         op == Op::kPreventGradient;
-}
-
 bool MayBeConstant(const Node& node) {
-  return !node.opaque() &&
-         (node.op() == Op::kConst || Forwards(node.op()) || CanEvaluate(node.op()));
+  return !node.opaque() && (node.op() == Op::kConst || HasTrait(node, kPassesInput) ||
+                            RecordOf(node.op()).evaluate != nullptr);
 }
 
 // By far the most common constant is a Const, which needs no entry.
@@ -73,7 +67,8 @@ Constants::Entry Constants::Combine(const Node& node) {
   entry.sources.erase(std::unique(entry.sources.begin(), entry.sources.end()), entry.sources.end());
   const size_t total = TotalBytes(entry.sources);
   const size_t most_bytes = std::max(kAlwaysAffordableBytes, kLargestGrowth * total);
-  entry.number = Forwards(node.op()) ? operands[0] : expressions_.Apply(node, operands, most_bytes);
+  entry.number =
+      HasTrait(node, kPassesInput) ? operands[0] : expressions_.Apply(node, operands, most_bytes);
   // The last source that is kept stands for the rest.
   if (entry.sources.size() > kMostSources) {
     entry.sources.resize(kMostSources);

@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "passes/analysis/expressions.h"
+#include "passes/analysis/node_cache.h"
 #include "passes/base/resources.h"
-#include "passes/graph/graph.h"
-#include "passes/graph/node_cache.h"
+#include "passes/ir/graph.h"
+#include "passes/ops/op_record.h"
 
 namespace graphfold {
 

@@ -4,11 +4,6 @@
 #include <utility>
 
 namespace graphfold {
-namespace {
-
-bool IsBackEdge(const Input& input) { return IsNextIteration(input.node->op()); }
-
-}  // namespace
 
 DeadBranches::DeadBranches(const Graph& graph, Choices choices)
     : choices_(std::move(choices)), dead_(graph.id_limit()) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
 
 namespace graphfold {
 

@@ -6,7 +6,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/strings/str_cat.h"
-#include "passes/analysis/evaluate.h"
+#include "passes/ops/op_record.h"
 
 namespace graphfold {
 namespace {
@@ -27,15 +27,6 @@ bool TakesRoot(const Node& node, absl::Span<const Tensor> inputs) {
   return inputs[1].size() > 0 && std::fabs(inputs[1].DoubleAt(0)) == 0.5;
 }
 
-// A batch norm only scales and rearranges its root. What is summed or joined with one, as the
-// anchors of a detector are, is something else.
-bool KeepsRoot(Op op) {
-  using enum Op;
-  constexpr Op kKeepers[] = {kMul,     kRealDiv,    kDiv,     kReciprocal, kInv,  kCast,
-                             kReshape, kExpandDims, kSqueeze, kTranspose,  kTile, kBroadcastTo};
-  return std::ranges::count(kKeepers, op) > 0;
-}
-
 Lineage LineageOf(const Node& node, absl::Span<const StoredTensor> operands,
                   absl::Span<const Tensor> inputs) {
   const auto weight = [](const StoredTensor& operand) {
@@ -45,7 +36,8 @@ Lineage LineageOf(const Node& node, absl::Span<const StoredTensor> operands,
   const StoredTensor& chief = *std::ranges::max_element(operands, {}, weight);
   // The root of one number, such as attention divides by, is no batch norm's.
   const bool is_root = TakesRoot(node, inputs) && inputs[0].rank() > 0;
-  return {chief.lineage().source, is_root || (chief.lineage().has_root && KeepsRoot(node.op()))};
+  return {chief.lineage().source,
+          is_root || (chief.lineage().has_root && HasTrait(node, kKeepsRoot))};
 }
 
 }  // namespace

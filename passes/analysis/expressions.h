@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "passes/base/resources.h"
-#include "passes/graph/node.h"
+#include "passes/ir/node.h"
 
 namespace graphfold {
 

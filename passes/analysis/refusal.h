@@ -5,7 +5,7 @@
 #include <utility>
 #include <variant>
 
-#include "passes/graph/node.h"
+#include "passes/ir/node.h"
 
 namespace graphfold {
 
@@ -36,13 +36,19 @@ enum class Reason {
   kResultUnused,
   kTooLarge,
   kWrittenInPlace,
+  // Any other cause, which the refusal words itself. The report groups these into notes.
+  kOther,
 };
 
 // Why a rewrite was not made. The report words the message and the advice.
 struct Refusal {
   Reason reason;
   const Node* blocker;
+  // For kOther: a literal that completes "because".
+  const char* cause = nullptr;
 };
+
+inline Refusal Because(const char* cause) { return {Reason::kOther, nullptr, cause}; }
 
 // A plan, or why there is none.
 template <typename T>

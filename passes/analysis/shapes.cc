@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/io/saved_values.h"
-
 namespace graphfold {
 namespace {
 
@@ -25,11 +23,8 @@ PartialShape DeclaredShape(const Node& node, bool scalar_means_unknown) {
 // Null where the inputs say nothing of the outputs. A loop's shapes may change
 // from one turn to the next.
 ShapeRule RuleFor(const Node& node) {
-  const auto closes_loop = [](const Input& input) { return IsNextIteration(input.node->op()); };
-  if (node.opaque() || (IsMerge(node.op()) && std::ranges::any_of(node.inputs(), closes_loop))) {
-    return nullptr;
-  }
-  return ShapeRuleOf(node.op());
+  if (node.opaque() || IsLoopHeader(node)) return nullptr;
+  return RecordOf(node.op()).shape;
 }
 
 bool ReadsHandle(const Node& node) {
@@ -72,7 +67,7 @@ bool Shapes::NoVariableIsResized() const {
   Shapes assuming(graph_, constants_);
   assuming.AssumeVariablesKeepShapes();
   for (const Node* variable : graph_.Nodes()) {
-    if (!IsVariable(variable->op())) continue;
+    if (!HasTrait(*variable, kIsVariable)) continue;
     const PartialShape declared = DeclaredVariableShape(*variable);
     if (!declared) continue;
     for (const Node* user : PossibleResizers(*variable)) {
@@ -97,12 +92,13 @@ PartialShape PlaceholderShape(const Node& node, const Graph& graph) {
 }
 
 std::vector<ShapeFacts> Shapes::Infer(const Node& node) {
-  if (IsPlaceholder(node.op())) return {{PlaceholderShape(node, graph_)}};
+  if (HasTrait(node, kTakesFeed)) return {{PlaceholderShape(node, graph_)}};
+  if (node.op() == Op::k_Arg) return {{DeclaredShape(node, false)}};
   if (node.opaque()) return {};
   if (node.op() == Op::kConst) return {{node.value()->shape()}};
   // A handle is a scalar, and the shape of its variable is a second, hidden fact.
   if (node.op() == Op::kVarHandleOp) return {{}, {VariableShape(node)}};
-  if (IsVariable(node.op())) return {{VariableShape(node)}};
+  if (HasTrait(node, kIsVariable)) return {{VariableShape(node)}};
   if (ReadsHandle(node)) return {Inferred(node.input(0).node->output(1))};
   const ShapeRule rule = RuleFor(node);
   if (rule == nullptr) return {};

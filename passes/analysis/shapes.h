@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "passes/analysis/constants.h"
-#include "passes/analysis/shape_rules.h"
-#include "passes/analysis/symbolic_shape.h"
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
+#include "passes/ops/op_record.h"
+#include "passes/ops/symbolic_shape.h"
 
 namespace graphfold {
 
@@ -24,6 +24,8 @@ class Shapes {
   // Takes each variable to keep the shape that it declares, as an optimizer does. Otherwise
   // that must be shown, since an assignment may resize it. Call before the first question.
   void AssumeVariablesKeepShapes() { assumes_fixed_variables_ = true; }
+
+  Constants& constants() { return constants_; }
 
   ShapeFacts FactsOf(Value value);
   PartialShape Of(Value value) { return FactsOf(value).shape; }

@@ -40,11 +40,9 @@ absl::Status WithContext(const absl::Status& status, absl::string_view context) 
 }
 
 std::string Quoted(absl::string_view text) {
-  size_t kept = std::min(text.size(), kLongestName);
-  while (kept > 0 && kept < text.size() && (text[kept] & 0xC0) == 0x80) --kept;
-  const absl::string_view head = text.substr(0, kept);
+  const absl::string_view head = Utf8Prefix(text, kLongestName);
   return absl::StrCat("'", IsUtf8(head) ? absl::Utf8SafeCEscape(head) : absl::CEscape(head),
-                      kept < text.size() ? "...'" : "'");
+                      head.size() < text.size() ? "...'" : "'");
 }
 
 NearestName::NearestName(absl::string_view typed)

@@ -14,4 +14,9 @@ absl::string_view WithoutByteOrderMark(absl::string_view text) {
   return absl::StripPrefix(text, "\xEF\xBB\xBF");
 }
 
+absl::string_view Utf8Prefix(absl::string_view text, size_t size) {
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
+  return text.substr(0, size);
+}
+
 }  // namespace graphfold

@@ -6,22 +6,22 @@
 #include "graphfold/tf/graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/graph/wire.h"
 #include "passes/io/foreign_formats.h"
-#include "passes/io/graph_def.h"
-#include "passes/io/meta_graph.h"
+#include "passes/io/graph_def/graph_def.h"
+#include "passes/io/graph_def/meta_graph.h"
+#include "passes/io/graph_def/text_proto.h"
 #include "passes/io/part_names.h"
-#include "passes/io/saved_model.h"
-#include "passes/io/saved_values.h"
-#include "passes/io/serving.h"
-#include "passes/io/text_proto.h"
+#include "passes/io/saved_model/saved_model.h"
+#include "passes/io/saved_model/saved_values.h"
+#include "passes/io/saved_model/serving.h"
+#include "passes/ir/wire.h"
 
 namespace graphfold {
 namespace {
 
 absl::StatusOr<Model> ReadBinaryGraph(const SharedBytes& bytes, const Resources& resources) {
-  GF_ASSIGN_OR_RETURN(Graph graph, ReadGraphDef(bytes, resources));
-  return Model{.graph = std::move(graph)};
+  GF_ASSIGN_OR_RETURN(Module module, ReadGraphDef(bytes, resources));
+  return Model{std::move(module)};
 }
 
 absl::StatusOr<Model> ReadTextGraph(const SharedBytes& text, const Resources& resources) {
@@ -116,8 +116,8 @@ absl::Status AppendAsText(absl::string_view graph_fields, Rope& out) {
 }
 
 // A node at a time, so that it can stop and never holds the whole graph as messages.
-absl::StatusOr<Rope> WriteTextGraph(const Graph& graph, const Cancellation& cancellation) {
-  GF_ASSIGN_OR_RETURN(const Rope rope, WriteGraphDef(graph));
+absl::StatusOr<Rope> WriteTextGraph(const Module& module, const Cancellation& cancellation) {
+  GF_ASSIGN_OR_RETURN(const Rope rope, WriteGraphDef(module));
   const std::string binary = rope.Flatten();
   Rope text;
   std::string other_fields;
@@ -137,9 +137,9 @@ absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format,
                                     const Cancellation& cancellation) {
   switch (format) {
     case v1::GRAPH_DEF:
-      return WriteGraphDef(model.graph);
+      return WriteGraphDef(model);
     case v1::GRAPH_DEF_TEXT:
-      return WriteTextGraph(model.graph, cancellation);
+      return WriteTextGraph(model, cancellation);
     case v1::META_GRAPH_DEF:
       return WriteMetaGraphDef(model);
     default:
@@ -160,7 +160,7 @@ absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptio
   absl::StatusOr<Model> read = ReadGraph(bytes, resources);
   if (!read.ok()) GF_RETURN_IF_ERROR(CheckGraphIsNotForeign(bytes));
   GF_ASSIGN_OR_RETURN(Model model, std::move(read));
-  if (HasVariables(model.graph)) GF_RETURN_IF_ERROR(CheckWeightsAreDownloaded(bytes));
+  if (HasTrait(model.graph, kIsVariable)) GF_RETURN_IF_ERROR(CheckWeightsAreDownloaded(bytes));
   if (IsForServing(bytes)) {
     GF_RETURN_IF_ERROR(PrepareForServing(bytes, options, resources, model));
     PinNamedNodes(model);

@@ -3,8 +3,8 @@
 #include "absl/status/statusor.h"
 #include "graphfold/v1/model.pb.h"
 #include "passes/base/resources.h"
-#include "passes/graph/model.h"
 #include "passes/io/model_bytes.h"
+#include "passes/ir/model.h"
 
 namespace graphfold {
 

@@ -13,10 +13,10 @@
 #include "absl/strings/match.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
-#include "passes/graph/wire.h"
 #include "passes/io/file_bytes.h"
 #include "passes/io/part_names.h"
 #include "passes/io/paths.h"
+#include "passes/ir/wire.h"
 
 namespace graphfold {
 namespace {

@@ -6,14 +6,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "passes/analysis/batch_norm.h"
-#include "passes/analysis/shapes.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/graph/rewriter.h"
-#include "passes/io/saved_state.h"
-#include "passes/io/tensor_name.h"
-#include "passes/pipeline/literal.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/tensor_name.h"
 
 namespace graphfold {
 namespace {
@@ -42,29 +38,6 @@ absl::StatusOr<std::vector<Value>> Resolve(
   return values;
 }
 
-absl::Status SetPlaceholder(const std::string& name, const std::string& text, Rewriter& rewriter,
-                            std::vector<std::string>& notes) {
-  GF_ASSIGN_OR_RETURN(const Value value, FindValue(rewriter.graph(), name, "placeholder"));
-  const Node& node = *value.node;
-  const std::string context = "cannot set " + Quoted(node.name());
-  if (!IsPlaceholder(node.op()))
-    return InvalidArgument(context, ": it is a ", Quoted(node.op_name()), ", not a placeholder");
-  if (node.fed()) return InvalidArgument(context, ": it is also an input");
-  const absl::StatusOr<Tensor> tensor =
-      ParseLiteral(text, node.output_type(), PlaceholderShape(node, rewriter.graph()));
-  if (!tensor.ok()) return WithContext(tensor.status(), context);
-  rewriter.Begin("set_placeholder", node);
-  // A default may be what places it in a branch or a loop.
-  const NodeList anchors =
-      node.input_count() == 0 ? NodeList() : NodesOf(node.input(0).node->controls());
-  rewriter.Redefine(node, Constant(*tensor));
-  rewriter.AddControls(node, anchors);
-  rewriter.EraseOrphans();
-  notes.push_back(absl::StrCat("The placeholder ", Quoted(node.name()), " was set to ",
-                               Quoted(absl::StripAsciiWhitespace(text)), "."));
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 std::vector<Value> Sinks(const Graph& graph) {
@@ -72,7 +45,7 @@ std::vector<Value> Sinks(const Graph& graph) {
   for (const Node* node : graph.Nodes()) {
     if (!node->is_sink()) continue;
     // Nobody means the statistics that a batch norm gives besides its result.
-    const int count = IsBatchNormOp(node->op()) ? 1 : node->output_count().value_or(1);
+    const int count = HasTrait(*node, kBatchNorm) ? 1 : node->output_count().value_or(1);
     for (int port = 0; port < std::clamp(count, 1, kMostSinkOutputs); ++port)
       sinks.push_back(node->output(port));
   }
@@ -102,29 +75,35 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
   }
   for (const Value input : inputs) graph.MarkFed(*input.node);
   for (const Value output : outputs) graph.MarkRequested(output);
+  return absl::OkStatus();
+}
 
-  Rewriter rewriter(graph, /*keep_diffs=*/false);
+PassArguments PlaceholdersToSet(const v1::OptimizeOptions& options, const Model& model) {
+  PassArguments arguments;
   // A protobuf map has no order.
   for (const auto& [name, text] :
        std::map<std::string, std::string>(options.constants().begin(), options.constants().end())) {
     const bool is_resolved = model.saved != nullptr && model.saved->tensors_to_set.contains(name);
     for (const std::string& tensor :
          is_resolved ? model.saved->tensors_to_set.at(name) : std::vector{name}) {
-      GF_RETURN_IF_ERROR(SetPlaceholder(tensor, text, rewriter, notes));
+      arguments.Add("name", tensor);
+      arguments.Add("value", text);
     }
   }
-  rewriter.Finish();
+  return arguments;
+}
 
-  if (model.inputs_given) return absl::OkStatus();
+void InferInputs(Model& model) {
+  if (model.inputs_given) return;
+  Graph& graph = model.graph;
   const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
   for (const Node* node : graph.Nodes()) {
-    if (!needed[node->id()] || !IsPlaceholder(node->op()) ||
+    if (!needed[node->id()] || !HasTrait(*node, kTakesFeed) ||
         node->op() == Op::kPlaceholderWithDefault)
       continue;
     graph.MarkFed(*node);
     model.inputs.emplace_back(node->name());
   }
-  return absl::OkStatus();
 }
 
 }  // namespace graphfold

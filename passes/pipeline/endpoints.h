@@ -5,17 +5,23 @@
 
 #include "absl/status/status.h"
 #include "graphfold/v1/model.pb.h"
-#include "passes/graph/model.h"
+#include "passes/ir/model.h"
+#include "passes/rewrite/pass_arguments.h"
 
 namespace graphfold {
 
 // The outputs of the nodes that nothing reads or waits for, in file order.
 std::vector<Value> Sinks(const Graph& graph);
 
-// Marks the inputs and outputs of a verified model, infers those that `options`
-// leave open, and turns the placeholders that it sets into constants. Adds a
-// sentence to `notes` for each thing that it assumed.
+// Marks the inputs and outputs of a verified model, and infers the outputs if `options` leave
+// them open. Adds a sentence to `notes` for each thing that it assumed.
 absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
                            std::vector<std::string>& notes);
+
+// The arguments of the pass that carries out `options.constants`.
+PassArguments PlaceholdersToSet(const v1::OptimizeOptions& options, const Model& model);
+
+// Unless the inputs were given, marks the placeholders that the outputs need.
+void InferInputs(Model& model);
 
 }  // namespace graphfold

@@ -3,51 +3,30 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/io/init_op.h"
-#include "passes/io/saved_state.h"
+#include "passes/io/saved_model/init_op.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/verifier.h"
+#include "passes/transforms/freeze/value_reads.h"
 
 namespace graphfold {
 namespace {
 
-bool IsStaticTable(Op op) { return op == Op::kHashTable || op == Op::kHashTableV2; }
-
-bool IsAnonymousTable(Op op) {
-  return absl::StartsWith(NameOf(op), "Anonymous") && absl::StrContains(NameOf(op), "Table");
-}
-
 // A call or a custom op may do anything with a handle.
 bool MayFill(const Link& use) {
-  using enum Op;
-  constexpr Op kFillers[] = {kAssign,
-                             kAssignVariableOp,
-                             kInitializeTable,
-                             kInitializeTableV2,
-                             kInitializeTableFromDataset,
-                             kInitializeTableFromTextFile,
-                             kInitializeTableFromTextFileV2,
-                             kLookupTableImport,
-                             kLookupTableImportV2};
   const Op op = use.node->op();
-  return (use.slot == 0 && std::ranges::count(kFillers, op) > 0) || op == kNotInTable ||
-         op == kStatefulPartitionedCall;
+  return (use.slot == 0 && HasTrait(op, kFillsState)) || op == Op::kNotInTable ||
+         HasTrait(op, kCallsFunctions);
 }
 
 // Whether an op that needs a variable or another resource is given a plain tensor.
 absl::Status CheckHandles(const Graph& graph) {
+  if (!MayGetValuesForVariables(graph)) return absl::OkStatus();
   for (const Node* node : graph.Nodes()) {
-    if (node->input_count() == 0) continue;
+    if (node->input_count() == 0 || !GetsValueForVariable(*node, 0)) continue;
     const Value input = node->input(0);
-    const DType dtype = input.node->output_type(input.port);
-    if (dtype == DType::kInvalid || node->def().inputs.empty()) continue;
-    const ArgDef& wanted = node->def().inputs.front();
-    if ((!wanted.is_ref || input.node->output_is_ref(input.port)) &&
-        (wanted.type != DType::kResource || dtype == DType::kResource)) {
-      continue;
-    }
     return InvalidArgument(
         "TensorFlow could not load the result: ", Quoted(node->name()), " (", node->op_name(),
         ") needs a variable, but gets ", Quoted(input.node->name()), " (", input.node->op_name(),
@@ -57,6 +36,11 @@ absl::Status CheckHandles(const Graph& graph) {
   return absl::OkStatus();
 }
 
+absl::Status CheckTypes(const Graph& graph) {
+  if (graph.types != Graph::Types::kCameUnfit) return absl::OkStatus();
+  return WithContext(VerifyTypes(graph.Nodes()), "TensorFlow could not load the result");
+}
+
 absl::Status CheckStateIsFilled(const Model& model, const NodeList& filled_before,
                                 const Findings& findings) {
   if (filled_before.empty() || model.saved != nullptr) return absl::OkStatus();
@@ -64,12 +48,12 @@ absl::Status CheckStateIsFilled(const Model& model, const NodeList& filled_befor
   const absl::flat_hash_set<const Node*> still_filled(filled.begin(), filled.end());
   for (const Node* node : filled_before) {
     if (node->erased() || node->fed() || still_filled.contains(node)) continue;
-    if (IsStaticTable(node->op())) {
+    if (HasTrait(*node, kStaticTable)) {
       return InvalidArgument("nothing in the result would fill the table ", Quoted(node->name()),
                              ". Add its initializer, such as init_all_tables, to the outputs");
     }
     // Other pipelines may prepare a graph that is frozen later, by the names of its variables.
-    if (IsVariable(node->op()) && findings.lacked_checkpoint) {
+    if (HasTrait(*node, kIsVariable) && findings.lacked_checkpoint) {
       return InvalidArgument("nothing in the result would give the variable ", Quoted(node->name()),
                              " a value. Give a checkpoint (--checkpoint) to freeze it from, or add "
                              "its initializer or restore op to the outputs");
@@ -80,11 +64,11 @@ absl::Status CheckStateIsFilled(const Model& model, const NodeList& filled_befor
 
 // Each run of such an op makes a new table, so the init op fills another than a signature reads.
 absl::Status CheckTablesHaveNames(const Model& model) {
-  if (model.saved == nullptr || model.meta == nullptr || !model.graph.HasAny(IsAnonymousTable))
+  if (model.saved == nullptr || model.meta == nullptr || !HasTrait(model.graph, kAnonymousTable))
     return absl::OkStatus();
   const std::vector<bool> runs_at_init = Ancestry(model.graph, InitOps(model));
   for (const Node* node : model.graph.Nodes()) {
-    if (!IsAnonymousTable(node->op())) continue;
+    if (!HasTrait(*node, kAnonymousTable)) continue;
     if (!runs_at_init[node->id()] && !model.saved->values.Has(*node)) continue;
     return InvalidArgument("nothing in the result would fill the anonymous table ",
                            Quoted(node->name()),
@@ -105,10 +89,10 @@ absl::Status CheckListsNoVariables(const Model& model) {
 }  // namespace
 
 NodeList FilledState(const Graph& graph) {
-  if (!HasVariables(graph) && !graph.HasAny(IsStaticTable)) return {};
+  if (!HasTrait(graph, kIsVariable) && !HasTrait(graph, kStaticTable)) return {};
   NodeList nodes = graph.Nodes();
   std::erase_if(nodes, [](const Node* node) {
-    const bool holds_state = IsVariable(node->op()) || IsStaticTable(node->op());
+    const bool holds_state = HasTrait(*node, kIsVariable) || HasTrait(*node, kStaticTable);
     return !holds_state || std::ranges::none_of(node->uses(), MayFill);
   });
   return nodes;
@@ -117,6 +101,7 @@ NodeList FilledState(const Graph& graph) {
 absl::Status CheckLoads(const Model& model, v1::ModelFormat format, const NodeList& filled_before,
                         const Findings& findings) {
   GF_RETURN_IF_ERROR(CheckHandles(model.graph));
+  GF_RETURN_IF_ERROR(CheckTypes(model.graph));
   GF_RETURN_IF_ERROR(CheckStateIsFilled(model, filled_before, findings));
   GF_RETURN_IF_ERROR(CheckTablesHaveNames(model));
   return format == v1::SAVED_MODEL ? CheckListsNoVariables(model) : absl::OkStatus();

@@ -2,8 +2,8 @@
 
 #include "absl/status/status.h"
 #include "graphfold/v1/model.pb.h"
-#include "passes/analysis/pass_context.h"
-#include "passes/graph/model.h"
+#include "passes/ir/model.h"
+#include "passes/rewrite/findings.h"
 
 namespace graphfold {
 

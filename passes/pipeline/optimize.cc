@@ -7,81 +7,26 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "passes/analysis/overwritten_buffers.h"
-#include "passes/analysis/pass_context.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/version.h"
-#include "passes/graph/verifier.h"
 #include "passes/io/model_format.h"
-#include "passes/io/saved_state.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/verifier.h"
 #include "passes/kernels/scale.h"
 #include "passes/pipeline/endpoints.h"
 #include "passes/pipeline/loadability.h"
 #include "passes/pipeline/parser.h"
+#include "passes/pipeline/pass_runner.h"
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
-#include "passes/pipeline/unfrozen_state.h"
+#include "passes/transforms/freeze/unfrozen_state.h"
+#include "passes/transforms/passes.h"
 
 namespace graphfold {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-absl::Status VerifyAfter(absl::string_view pass, const Graph& graph, const Resources& resources) {
-  absl::Status verdict = Verify(graph, resources.cancellation);
-  if (!absl::IsInvalidArgument(verdict)) return verdict;
-  return absl::InternalError(absl::StrCat(
-      "the pass ", pass, " broke the graph, which is a fault in graphfold: ", verdict.message()));
-}
-
-absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
-                                       const Resources& resources, Findings& findings,
-                                       bool keep_diffs) {
-  const Clock::time_point start = Clock::now();
-  const absl::string_view name = call.pass->name;
-  v1::PassReport report;
-  report.set_name(std::string(name));
-  report.set_changes_values(call.pass->changes_values);
-  *report.mutable_before() = SizeOf(model);
-
-  MarkOverwrittenBuffers(model.graph);
-  PassContext context(name, call.arguments, model, resources, findings, keep_diffs);
-  const absl::Status status = call.pass->run(context);
-  GF_RETURN_IF_ERROR(WithContext(resources.budget.FirstRefusal(), name));
-  if (!status.ok() && !(call.ignore_errors && absl::IsInvalidArgument(status)))
-    return WithContext(status, name);
-  const Journal& journal = context.rewriter().Finish();
-  if (!status.ok() && journal.count() > 0) return WithContext(status, name);
-  report.set_ignored_error(std::string(status.message()));
-  if (journal.count() > 0) GF_RETURN_IF_ERROR(VerifyAfter(name, model.graph, resources));
-  ReportRewrites(journal, report);
-  *report.mutable_after() = SizeOf(model);
-  report.set_seconds(SecondsSince(start));
-  return report;
-}
-
-absl::Status RunPasses(absl::Span<const PassCall> calls, Model& model,
-                       const Environment& environment, bool keep_diffs, Findings& findings,
-                       v1::Report& report) {
-  for (const PassCall& call : calls) {
-    GF_RETURN_IF_ERROR(environment.resources.cancellation.Check());
-    if (environment.on_progress) {
-      v1::Progress progress;
-      progress.set_pass_name(std::string(call.pass->name));
-      progress.set_passes_done(report.passes_size());
-      progress.set_passes_total(calls.size());
-      environment.on_progress(progress);
-    }
-    GF_ASSIGN_OR_RETURN(*report.add_passes(),
-                        RunPass(call, model, environment.resources, findings, keep_diffs));
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                               const Environment& environment) {
@@ -99,7 +44,13 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   if (model.saved != nullptr) findings.notes = model.saved->notes;
   GF_RETURN_IF_ERROR(BindEndpoints(options, model, findings.notes));
   const NodeList filled_state = FilledState(model.graph);
-  GF_RETURN_IF_ERROR(RunPasses(calls, model, environment, !options.omit_diffs(), findings, report));
+  PassRunner runner(model, environment, !options.omit_diffs(), findings, report);
+  if (!options.constants().empty()) {
+    const PassDef setter = {"set_placeholders", SetPlaceholders};
+    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
+  }
+  InferInputs(model);
+  GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
@@ -119,7 +70,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   for (const std::string& note : findings.notes) {
     if (said.insert(note).second) report.add_notes(note);
   }
-  report.set_seconds(SecondsSince(start));
+  report.set_seconds(std::chrono::duration<double>(Clock::now() - start).count());
   if (environment.discard) environment.discard(std::make_shared<const Model>(std::move(model)));
   return Optimized{std::move(result), std::move(report)};
 }

@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "passes/analysis/pass_arguments.h"
 #include "passes/pipeline/optimize.h"
 #include "passes/pipeline/registry.h"
+#include "passes/rewrite/pass_arguments.h"
 
 namespace graphfold {
 

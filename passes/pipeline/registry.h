@@ -22,6 +22,15 @@ struct ParameterDef {
 };
 
 struct PassDef {
+  // The graphs that the pass runs on.
+  enum class Reach {
+    kMainGraph,
+    // Also the bodies that calls, branches and loops run.
+    kCalledBodies,
+    // Also those of all other functions that the model names, such as a dataset's.
+    kAllBodies,
+  };
+
   absl::string_view name;
   absl::Status (*run)(PassContext&);
   absl::string_view summary;
@@ -29,6 +38,11 @@ struct PassDef {
   std::vector<ParameterDef> parameters;
   // Whether the pass may change what the outputs compute, beyond rounding.
   bool changes_values = false;
+  Reach reach = Reach::kMainGraph;
+  // Whether the functions that nothing needs go when the pass ends.
+  bool prunes_functions = false;
+  // Whether the user says what to edit, and so answers for the types of the edges.
+  bool is_dictated = false;
 };
 
 struct PipelineDef {

@@ -1,15 +1,18 @@
 #include "passes/pipeline/remarks.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/strings/substitute.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/analysis/batch_norm.h"
+#include "passes/analysis/unfused_batch_norm.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/io/function_def.h"
+#include "passes/io/graph_def/function_def.h"
+#include "passes/io/graph_def/function_summary.h"
 
 namespace graphfold {
 namespace {
@@ -72,9 +75,10 @@ constexpr Wording kWordings[] = {
      "Export the model in a wider type, or centre its input."},
     {Reason::kDeviceMismatch, v1::DEVICE_MISMATCH, "It is on another device than $0.",
      "Run `remove_device` first, or use `fold_affine`."},
-    {Reason::kInsideFunction, v1::INSIDE_FUNCTION, "It is inside a function that was not inlined.",
-     "Run `inline_functions`, and fix the condition of an If with --set. The body of a While stays "
-     "as it is."},
+    {Reason::kInsideFunction, v1::INSIDE_FUNCTION,
+     "It is in a function, where $0 depends on the call or could not be read.",
+     "Run `inference`, which hands a function the arguments that are constant in every turn and "
+     "call."},
     {Reason::kModeChosenAtRunTime, v1::MODE_CHOSEN_AT_RUN_TIME,
      "Whether it trains is chosen while the graph runs, at $0.",
      "Fix the learning phase with --set, and run `fold_branches` or `inference`."},
@@ -97,30 +101,9 @@ static_assert(std::ranges::all_of(kWordings, [](const Wording& wording) {
          wording.code == &wording - kWordings + 1;
 }));
 
-struct Party {
-  absl::string_view name;
-  absl::string_view op;
-};
-
-v1::Remark& AddRemark(Reason reason, Party node, Party blocker, bool is_batch_norm,
-                      v1::Report& report) {
-  const Wording& wording = kWordings[static_cast<int>(reason) - 1];
-  v1::Remark& remark = *report.add_remarks();
-  remark.set_reason(wording.code);
-  remark.set_node(std::string(node.name));
-  remark.set_op(std::string(node.op));
-  remark.set_blocker(std::string(blocker.name));
-  remark.set_blocker_op(std::string(blocker.op));
-  remark.set_message(absl::Substitute(wording.message, Quoted(blocker.name)));
-  remark.set_advice(std::string(wording.advice));
-  remark.set_is_batch_norm(is_batch_norm);
-  report.set_batch_norms_left(report.batch_norms_left() + (is_batch_norm ? 1 : 0));
-  return remark;
-}
-
 // What holds of a batch norm that no pass looked at.
 Refusal Untried(const Node& node) {
-  if (IsBatchNormOp(node.op())) {
+  if (HasTrait(node, kBatchNorm)) {
     if (const OrRefusal<BatchNorm> view = InferenceBatchNorm(node); !view.ok())
       return view.refusal();
   }
@@ -131,98 +114,156 @@ Refusal Untried(const Node& node) {
 // branch is the cause, whatever else seemed to be.
 Refusal RootCause(const Node& node, Refusal refusal) {
   const Node& blocker = *refusal.blocker;
+  const bool lacks_constant = refusal.reason == Reason::kParametersNotConstant ||
+                              refusal.reason == Reason::kWeightsNotConstant ||
+                              refusal.reason == Reason::kValueFed;
+  if (lacks_constant && blocker.op() == Op::k_Arg) return {Reason::kInsideFunction, &blocker};
   if (refusal.reason == Reason::kValueFed && !blocker.fed())
     return {Reason::kWrittenInPlace, &blocker};
-  if (refusal.reason == Reason::kNoLayer && IsBatchNormOp(node.op()) && IsSwitch(blocker.op()) &&
+  if (refusal.reason == Reason::kNoLayer && HasTrait(node, kBatchNorm) && IsSwitch(blocker.op()) &&
       !blocker.erased() && blocker.input(1).node->op() != Op::kLoopCond) {
     return {Reason::kModeChosenAtRunTime, &blocker};
   }
   const bool may_be_branch =
       refusal.reason == Reason::kTrainingMode || refusal.reason == Reason::kParametersNotConstant;
-  if (!may_be_branch || !IsBatchNormOp(node.op())) return refusal;
+  if (!may_be_branch || !HasTrait(node, kBatchNorm)) return refusal;
   const Node& source = *node.input(1).node;
   return IsSwitch(source.op()) ? Refusal{Reason::kModeChosenAtRunTime, &source} : refusal;
 }
 
-// A function's parameters are often its arguments, so its values tell nothing. There,
-// a root of something plus a constant, where that is no statistic, is taken for a batch norm's.
-bool IsRootOfVariance(const StoredNode& root,
-                      const absl::flat_hash_map<absl::string_view, const StoredNode*>& nodes) {
-  const auto source = [&](const StoredNode& node, size_t slot) -> const StoredNode* {
-    if (slot >= node.inputs.size()) return nullptr;
-    const auto entry = nodes.find(node.inputs[slot].substr(0, node.inputs[slot].find(':')));
-    return entry == nodes.end() ? nullptr : entry->second;
+// In a function the parameters are often arguments, so only the spelling tells of a batch norm.
+bool EndsUnfusedBatchNorm(const Node& node, Shapes& shapes) {
+  const std::optional<UnfusedBatchNorm> parts = UnfusedBatchNorm::EndingAt(node, shapes);
+  return parts && parts->UsesStoredStatistics() && !shapes.constants().IsConstant(parts->scale);
+}
+
+class RemarkWriter {
+ public:
+  RemarkWriter(const Model& model, const Findings& findings, const Resources& resources,
+               v1::Report& report)
+      : findings_(findings),
+        resources_(resources),
+        meter_(model.graph.meter()),
+        report_(report),
+        has_copies_(model.meta != nullptr && model.meta->signature_def_size() > 1) {}
+
+  void CountFolded() {
+    const absl::flat_hash_set<const void*> distinct(findings_.folded.begin(),
+                                                    findings_.folded.end());
+    report_.set_batch_norms_folded(has_copies_ ? distinct.size() : findings_.folded.size());
+  }
+
+  absl::Status AddGraph(const Graph& graph, absl::string_view function) {
+    Constants constants(resources_);
+    Shapes shapes(graph, constants);
+    for (const Node* node : graph.Nodes()) {
+      GF_RETURN_IF_ERROR(resources_.cancellation.Check());
+      const auto entry = findings_.misses.find(node);
+      if (entry != findings_.misses.end() && entry->second.op == node->op()) {
+        AddMiss(*node, entry->second, function, constants);
+      } else if (HasTrait(*node, kBatchNorm) || ScalesByInverseRoot(*node, constants)) {
+        AddMiss(*node, {Untried(*node), "", true}, function, constants);
+      } else if (!function.empty() && EndsUnfusedBatchNorm(*node, shapes)) {
+        AddMiss(*node, {{Reason::kInsideFunction, node}, "", true}, function, constants);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // For a function that cannot be made a graph.
+  void AddUnreadable(const Function& function, const Graph& graph) {
+    for (const StoredNode& node : ReadFunctionNodes(function).value_or(std::vector<StoredNode>())) {
+      if (!HasTrait(graph.OpNamed(node.op).op, kBatchNorm)) continue;
+      const Party party = {node.name, node.op};
+      Add(Reason::kInsideFunction, party, party, true, function.name);
+    }
+  }
+
+  // One for each pass and cause, since such a refusal may be made of thousands of nodes.
+  void AddNotes(std::vector<std::string>& notes) const {
+    for (const auto& [key, group] : groups_) {
+      const auto& [pass, cause] = key;
+      const std::string others =
+          group.count == 1 ? "" : absl::StrCat(" and ", group.count - 1, " more");
+      notes.push_back(
+          absl::StrCat(pass, " left ", group.first, others, " alone, because ", cause, "."));
+    }
+  }
+
+ private:
+  struct Party {
+    absl::string_view name;
+    absl::string_view op;
   };
-  const StoredNode* sum = root.op == "Rsqrt" || root.op == "Sqrt" ? source(root, 0) : nullptr;
-  if (sum == nullptr || (sum->op != "Add" && sum->op != "AddV2")) return false;
-  const StoredNode* epsilon = source(*sum, 1);
-  const StoredNode* variance = source(*sum, 0);
-  constexpr absl::string_view kReads[] = {"Identity", "ReadVariableOp", "Cast", "Reshape"};
-  for (size_t depth = 0; variance != nullptr && depth < std::size(kReads) &&
-                         std::ranges::count(kReads, variance->op) > 0;
-       ++depth) {
-    variance = source(*variance, 0);
-  }
-  return epsilon != nullptr && epsilon->op == "Const" &&
-         (variance == nullptr || variance->op == "Const");
-}
+  struct Group {
+    std::string first;
+    size_t count = 0;
+  };
 
-bool IsLayerNorm(const StoredNode& node,
-                 const absl::flat_hash_map<absl::string_view, const StoredNode*>& nodes) {
-  if (node.inputs.size() < 2) return false;
-  const auto gamma = nodes.find(node.inputs[1].substr(0, node.inputs[1].find(':')));
-  return gamma != nodes.end() && gamma->second->op == "Fill";
-}
-
-void ReportFunction(const Function& function, const Graph& graph, v1::Report& report) {
-  const absl::StatusOr<std::vector<StoredNode>> nodes = ReadFunctionNodes(function);
-  if (!nodes.ok()) return;
-  absl::flat_hash_map<absl::string_view, const StoredNode*> by_name;
-  for (const StoredNode& node : *nodes) by_name.emplace(node.name, &node);
-  for (const StoredNode& node : *nodes) {
-    if (IsLayerNorm(node, by_name)) continue;
-    if (!IsBatchNormOp(graph.OpNamed(node.op).op) && !IsRootOfVariance(node, by_name)) continue;
-    const Party party = {node.name, node.op};
-    AddRemark(Reason::kInsideFunction, party, party, true, report).set_function(function.name);
+  void AddMiss(const Node& node, const Findings::Miss& miss, absl::string_view function,
+               Constants& constants) {
+    if (miss.refusal.reason == Reason::kOther) {
+      Group& group = groups_[{miss.pass, miss.refusal.cause}];
+      if (group.count == 0)
+        group.first = Quoted(node.name()) + (function.empty() ? "" : " in " + Quoted(function));
+      ++group.count;
+      return;
+    }
+    if (findings_.retired.contains(&node) || IsLayerNorm(node, constants)) return;
+    if (has_copies_ && miss.is_batch_norm) {
+      const bool is_first_copy = left_.insert(StatisticsOf(node, constants)).second;
+      if (!is_first_copy) return;
+    }
+    const Refusal cause = RootCause(node, miss.refusal);
+    Add(cause.reason, {node.name(), node.op_name()},
+        {cause.blocker->name(), cause.blocker->op_name()}, miss.is_batch_norm, function)
+        .set_pass_name(std::string(miss.pass));
   }
-}
+
+  v1::Remark& Add(Reason reason, Party node, Party blocker, bool is_batch_norm,
+                  absl::string_view function) {
+    const Wording& wording = kWordings[static_cast<int>(reason) - 1];
+    v1::Remark& remark = *report_.add_remarks();
+    remark.set_reason(wording.code);
+    remark.set_node(std::string(node.name));
+    remark.set_op(std::string(node.op));
+    remark.set_blocker(std::string(blocker.name));
+    remark.set_blocker_op(std::string(blocker.op));
+    remark.set_message(absl::Substitute(wording.message, Quoted(blocker.name)));
+    remark.set_advice(std::string(wording.advice));
+    remark.set_is_batch_norm(is_batch_norm);
+    remark.set_function(std::string(function));
+    report_.set_batch_norms_left(report_.batch_norms_left() + (is_batch_norm ? 1 : 0));
+    // It is held as a message, and again on the wire.
+    meter_.Charge(2 * remark.ByteSizeLong());
+    return remark;
+  }
+
+  const Findings& findings_;
+  const Resources& resources_;
+  GrowthMeter& meter_;
+  v1::Report& report_;
+  // Each signature of a SavedModel has a copy of its own of every layer.
+  const bool has_copies_;
+  absl::flat_hash_set<const void*> left_;
+  std::map<std::pair<absl::string_view, absl::string_view>, Group> groups_;
+};
 
 }  // namespace
 
-absl::Status ReportRemarks(const Model& model, const Findings& findings, const Resources& resources,
+absl::Status ReportRemarks(const Model& model, Findings& findings, const Resources& resources,
                            v1::Report& report) {
-  const Graph& graph = model.graph;
-  // Each signature of a SavedModel has a copy of its own of every layer.
-  const bool has_copies = model.meta != nullptr && model.meta->signature_def_size() > 1;
-  const absl::flat_hash_set<const void*> folded(findings.folded.begin(), findings.folded.end());
-  report.set_batch_norms_folded(has_copies ? folded.size() : findings.folded.size());
-  absl::flat_hash_set<const void*> left;
-  Constants constants(resources);
-  for (const Node* node : graph.Nodes()) {
-    GF_RETURN_IF_ERROR(resources.cancellation.Check());
-    const auto entry = findings.misses.find(node);
-    const bool was_missed = entry != findings.misses.end() && entry->second.op == node->op();
-    if (!was_missed && !IsBatchNormOp(node->op()) && !ScalesByInverseRoot(*node, constants))
-      continue;
-    if (findings.retired.contains(node) || IsLayerNorm(*node, constants)) continue;
-    const Findings::Miss miss =
-        was_missed ? entry->second : Findings::Miss{Untried(*node), "", true};
-    if (has_copies && miss.is_batch_norm) {
-      const bool is_first_copy = left.insert(StatisticsOf(*node, constants)).second;
-      if (!is_first_copy) continue;
+  RemarkWriter writer(model, findings, resources, report);
+  writer.CountFolded();
+  GF_RETURN_IF_ERROR(writer.AddGraph(model.graph, ""));
+  for (Function* function : ReachableFunctions(model)) {
+    if (const Body* body = BodyOf(*function, model)) {
+      GF_RETURN_IF_ERROR(writer.AddGraph(body->graph, function->name));
+    } else {
+      writer.AddUnreadable(*function, model.graph);
     }
-    const auto [reason, blocker] = RootCause(*node, miss.refusal);
-    v1::Remark& remark =
-        AddRemark(reason, {node->name(), node->op_name()}, {blocker->name(), blocker->op_name()},
-                  miss.is_batch_norm, report);
-    remark.set_pass_name(std::string(miss.pass));
-    // It is held as a message, and again on the wire.
-    graph.meter().Charge(2 * remark.ByteSizeLong());
   }
-  for (const Function& function : graph.library().functions()) {
-    GF_RETURN_IF_ERROR(resources.cancellation.Check());
-    ReportFunction(function, graph, report);
-  }
+  writer.AddNotes(findings.notes);
   return absl::OkStatus();
 }
 

@@ -3,9 +3,9 @@
 #include <string>
 
 #include "absl/container/btree_map.h"
-#include "passes/io/function_def.h"
-#include "passes/io/saved_state.h"
-#include "passes/io/tensor_name.h"
+#include "passes/io/graph_def/function_summary.h"
+#include "passes/io/saved_model/saved_state.h"
+#include "passes/ir/tensor_name.h"
 
 namespace graphfold {
 namespace {
@@ -21,7 +21,7 @@ void Describe(const Journal::NodeState& state, v1::NodeState& proto) {
 v1::GraphSize SizeOf(const Model& model) {
   size_t nodes = model.graph.size();
   size_t weight_bytes = model.graph.weight_bytes();
-  for (const Function* function : ReachableFunctions(model.graph)) {
+  for (Function* function : ReachableFunctions(model)) {
     nodes += SummaryOf(*function).nodes;
     weight_bytes += SummaryOf(*function).weight_bytes;
   }
@@ -35,13 +35,13 @@ v1::GraphSize SizeOf(const Model& model) {
 v1::GraphSummary Summarize(const Model& model, size_t model_bytes) {
   const Graph& graph = model.graph;
   absl::btree_map<absl::string_view, size_t> counts;
-  for (int index = 0; index < static_cast<int>(Op::kNotInTable); ++index) {
-    if (const auto op = static_cast<Op>(index); graph.Has(op)) counts[NameOf(op)] = graph.Count(op);
+  for (const Op op : graph.Ops()) {
+    if (op != Op::kNotInTable) counts[NameOf(op)] = graph.Count(op);
   }
   for (const Node* node : graph.Has(Op::kNotInTable) ? graph.Nodes() : NodeList()) {
     if (node->op() == Op::kNotInTable) ++counts[node->op_name()];
   }
-  for (const Function* function : ReachableFunctions(graph)) {
+  for (Function* function : ReachableFunctions(model)) {
     for (const auto& [op, count] : SummaryOf(*function).op_counts) counts[op] += count;
   }
 
@@ -56,12 +56,12 @@ v1::GraphSummary Summarize(const Model& model, size_t model_bytes) {
   return summary;
 }
 
-void ReportRewrites(const Journal& journal, v1::PassReport& report) {
-  report.set_rewrites(journal.count());
-  for (const Journal::Rewrite& rewrite : journal.rewrites()) {
+void ReportDiff(absl::Span<const Journal::Rewrite> rewrites, v1::PassReport& report) {
+  for (const Journal::Rewrite& rewrite : rewrites) {
     v1::Rewrite& proto = *report.add_diff();
     proto.set_rule(std::string(rewrite.rule));
     proto.set_node(std::string(rewrite.subject));
+    proto.set_function(std::string(rewrite.function));
     for (const Journal::Change& change : rewrite.changes) {
       if (change.before && change.after) {
         v1::NodeChange& changed = *proto.add_changed();

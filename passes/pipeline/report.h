@@ -3,8 +3,8 @@
 #include <cstddef>
 
 #include "graphfold/v1/report.pb.h"
-#include "passes/graph/journal.h"
-#include "passes/graph/model.h"
+#include "passes/ir/model.h"
+#include "passes/rewrite/journal.h"
 
 namespace graphfold {
 
@@ -13,7 +13,6 @@ v1::GraphSize SizeOf(const Model& model);
 
 v1::GraphSummary Summarize(const Model& model, size_t model_bytes);
 
-// Fills in `rewrites` and `diff`.
-void ReportRewrites(const Journal& journal, v1::PassReport& report);
+void ReportDiff(absl::Span<const Journal::Rewrite> rewrites, v1::PassReport& report);
 
 }  // namespace graphfold

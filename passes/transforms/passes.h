@@ -23,6 +23,7 @@ absl::Status RemoveDropout(PassContext& context);
 absl::Status RemoveIdentities(PassContext& context);
 absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
+absl::Status SetPlaceholders(PassContext& context);
 absl::Status SinkConstants(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 

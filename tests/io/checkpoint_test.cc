@@ -1,11 +1,11 @@
-#include "passes/io/checkpoint.h"
+#include "passes/io/checkpoint/checkpoint.h"
 
 #include <string>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "passes/io/sorted_table.h"
+#include "passes/io/checkpoint/sorted_table.h"
 #include "tests/support/checkpoint_writer.h"
 
 namespace graphfold {

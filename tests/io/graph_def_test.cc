@@ -1,4 +1,4 @@
-#include "passes/io/graph_def.h"
+#include "passes/io/graph_def/graph_def.h"
 
 #include <random>
 
@@ -6,7 +6,7 @@
 #include "google/protobuf/util/field_comparator.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
-#include "passes/io/tensor_name.h"
+#include "passes/ir/tensor_name.h"
 #include "tests/random_graphs/random_graph.h"
 #include "tests/support/graph_def.h"
 #include "tests/support/loaded_graph.h"
@@ -22,11 +22,11 @@ std::string Bytes(const std::string& text) {
   return test::BuildGraph(text).def.SerializeAsString();
 }
 
-absl::StatusOr<Graph> Read(const std::string& bytes, const Resources& resources = {}) {
+absl::StatusOr<Module> Read(const std::string& bytes, const Resources& resources = {}) {
   return ReadGraphDef(SharedBytes(bytes), resources);
 }
 
-std::string Written(const Graph& graph) { return WriteGraphDef(graph).value().Flatten(); }
+std::string Written(const Module& module) { return WriteGraphDef(module).value().Flatten(); }
 
 std::string Field(uint32_t number, const std::string& bytes) {
   google::protobuf::UnknownFieldSet fields;
@@ -72,7 +72,7 @@ std::string Difference(const tf::GraphDef& expected, const std::string& written)
 
 TEST(ReadGraphDef, LeavesWeightsWhereTheyArrived) {
   const SharedBytes bytes(Bytes("w = rand[1000]"));
-  const Graph graph = ReadGraphDef(bytes, {.budget = MemoryBudget(0)}).value();
+  const Graph graph = ReadGraphDef(bytes, {.budget = MemoryBudget(0)}).value().graph;
   const char* weights = graph.Find("w")->value()->Load(MemoryBudget(0))->bytes().data();
   EXPECT_TRUE(weights > bytes.data() && weights < bytes.data() + bytes.size());
 }
@@ -130,7 +130,7 @@ TEST(ReadGraphDef, MergesRepeatedFieldsAsProtobufDoes) {
        }) {
     const std::string bytes = Field(1, head + attrs);
     const tf::GraphDef expected = test::ParseGraphDef(bytes);
-    const Graph graph = Read(bytes).value();
+    const Graph graph = Read(bytes).value().graph;
     const Tensor value = test::NodeOf(graph, "c").value()->Load(MemoryBudget()).value();
     EXPECT_EQ(value.Doubles(), test::Decode(expected.node(0).attr().at("value").tensor()).values);
     EXPECT_EQ(Difference(expected, Written(graph)), "");
@@ -184,7 +184,7 @@ TEST(ReadGraphDef, AgreesWithProtobufOnDamagedBytes) {
   int accepted = 0;
   for (int trial = 0; trial < 20'000; ++trial) {
     const std::string bytes = Mutated(intact, random);
-    const absl::StatusOr<Graph> graph = Read(bytes);
+    const absl::StatusOr<Module> graph = Read(bytes);
     tf::GraphDef expected;
     const bool parses = expected.ParseFromString(bytes);
     if (!graph.ok()) {
@@ -200,7 +200,7 @@ TEST(ReadGraphDef, AgreesWithProtobufOnDamagedBytes) {
 
 TEST(TensorName, IsTakenApartAndSpelledAgain) {
   EXPECT_EQ(ParseTensorName("a/b:12"), (TensorName{"a/b", 12}));
-  EXPECT_EQ(ParseTensorName("^a"), (TensorName{"a", Journal::kControlPort}));
+  EXPECT_EQ(ParseTensorName("^a"), (TensorName{"a", TensorName::kControlPort}));
   EXPECT_EQ(ParseTensorName("a:b"), (TensorName{"a:b", 0}));
   EXPECT_EQ(Spell(ParseTensorName("a:0")), "a");
 }

@@ -1,4 +1,4 @@
-#include "passes/io/text_proto.h"
+#include "passes/io/graph_def/text_proto.h"
 
 #include <string>
 

@@ -51,7 +51,7 @@ TEST(Loadability, RepairsEachReadOfAFrozenEmbedding) {
       fetch nd = ResourceGatherNd(table, ids) dtype=f32 Tindices=i32
       fetch size = VariableShape(table) out_type=i64
       fetch ready = VarIsInitializedOp(table))"),
-              Becomes(R"(rows = GatherV2(table, ids, 0); nd = GatherNd(table, ids)
+              Becomes(R"(rows = Gather(table, ids); nd = GatherNd(table, ids)
                          batched = GatherV2(table, ids, 1) batch_dims=1
                          size = Shape(table) out_type=i64; ready = Identity(true))"));
 }

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "passes/io/sorted_table.h"
+#include "passes/io/checkpoint/sorted_table.h"
 #include "tests/support/graph_text.h"
 
 namespace graphfold::test {

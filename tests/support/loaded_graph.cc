@@ -4,21 +4,22 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "passes/io/graph_def.h"
-#include "passes/io/tensor_name.h"
+#include "passes/io/graph_def/graph_def.h"
+#include "passes/ir/tensor_name.h"
 #include "tests/support/graph_def.h"
 
 namespace graphfold::test {
 
 Graph LoadGraph(const std::string& text) {
   const TestGraph built = BuildGraph(text);
-  absl::StatusOr<Graph> graph = ReadGraphDef(SharedBytes(built.def.SerializeAsString()), {});
-  Require(graph.ok(), graph.status().ToString());
-  for (const std::string& name : built.feeds) graph->MarkFed(NodeOf(*graph, name));
+  absl::StatusOr<Module> module = ReadGraphDef(SharedBytes(built.def.SerializeAsString()), {});
+  Require(module.ok(), module.status().ToString());
+  Graph& graph = module->graph;
+  for (const std::string& name : built.feeds) graph.MarkFed(NodeOf(graph, name));
   for (const std::string& name : built.fetches) {
-    graph->MarkRequested(FindValue(*graph, name, "output").value());
+    graph.MarkRequested(FindValue(graph, name, "output").value());
   }
-  return *std::move(graph);
+  return std::move(graph);
 }
 
 const Node& NodeOf(const Graph& graph, const std::string& name) {

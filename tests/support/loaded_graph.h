@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "passes/graph/graph.h"
+#include "passes/ir/graph.h"
 
 namespace graphfold::test {
 

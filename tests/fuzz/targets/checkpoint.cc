@@ -1,11 +1,11 @@
 // A checkpoint: one byte for the size of its shard, the shard, and then the index.
 
-#include "passes/io/checkpoint.h"
+#include "passes/io/checkpoint/checkpoint.h"
 
 #include <cstring>
 
 #include "google/protobuf/io/coded_stream.h"
-#include "passes/io/sorted_table.h"
+#include "passes/io/checkpoint/sorted_table.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace graphfold::fuzz {

@@ -1,6 +1,6 @@
 // The GraphDef reader accepts only what protobuf does, and writes what protobuf reads.
 
-#include "passes/io/graph_def.h"
+#include "passes/io/graph_def/graph_def.h"
 
 #include "graphfold/tf/graph.pb.h"
 #include "tests/fuzz/fuzzing.h"
@@ -9,7 +9,7 @@ namespace graphfold::fuzz {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const google::protobuf::LogSilencer silencer;
-  const absl::StatusOr<Graph> graph = ReadGraphDef(Copy(data, size), {});
+  const absl::StatusOr<Module> graph = ReadGraphDef(Copy(data, size), {});
   if (!graph.ok()) return 0;
   tf::GraphDef parsed;
   Check(parsed.ParseFromArray(data, static_cast<int>(size)), "protobuf accepts the input");

@@ -149,18 +149,20 @@ class Report(_message.Message):
     def __init__(self, graphfold_version: _Optional[str] = ..., simd_target: _Optional[str] = ..., inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., before: _Optional[_Union[GraphSummary, _Mapping]] = ..., after: _Optional[_Union[GraphSummary, _Mapping]] = ..., passes: _Optional[_Iterable[_Union[PassReport, _Mapping]]] = ..., batch_norms_folded: _Optional[int] = ..., batch_norms_left: _Optional[int] = ..., remarks: _Optional[_Iterable[_Union[Remark, _Mapping]]] = ..., notes: _Optional[_Iterable[str]] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class Rewrite(_message.Message):
-    __slots__ = ["added", "changed", "node", "removed", "rule"]
+    __slots__ = ["added", "changed", "function", "node", "removed", "rule"]
     ADDED_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
     RULE_FIELD_NUMBER: _ClassVar[int]
     added: _containers.RepeatedCompositeFieldContainer[NodeState]
     changed: _containers.RepeatedCompositeFieldContainer[NodeChange]
+    function: str
     node: str
     removed: _containers.RepeatedCompositeFieldContainer[NodeState]
     rule: str
-    def __init__(self, rule: _Optional[str] = ..., node: _Optional[str] = ..., added: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., removed: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[NodeChange, _Mapping]]] = ...) -> None: ...
+    def __init__(self, rule: _Optional[str] = ..., node: _Optional[str] = ..., added: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., removed: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[NodeChange, _Mapping]]] = ..., function: _Optional[str] = ...) -> None: ...
 
 class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

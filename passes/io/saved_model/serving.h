@@ -1,0 +1,23 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "graphfold/v1/model.pb.h"
+#include "passes/base/resources.h"
+#include "passes/io/model_bytes.h"
+#include "passes/ir/model.h"
+
+// A SavedModel, or a graph with a checkpoint, leaves graphfold as a model for
+// serving: it has no checkpoint, and holds every value that its outputs need.
+
+namespace graphfold {
+
+// Whether `bytes` is a SavedModel or brings a checkpoint.
+bool IsForServing(const ModelBytes& bytes);
+
+// For a model just read from `bytes`, before anything is pinned. Binds the
+// checkpoint to its variables and tables, drops what only training needs from
+// `model.meta`, and takes the inputs and outputs from the signatures that stay.
+absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
+                               const Resources& resources, Model& model);
+
+}  // namespace graphfold

@@ -1,0 +1,64 @@
+#include "passes/ops/evaluation.h"
+
+#include "passes/ops/op_record.h"
+
+namespace graphfold {
+namespace {
+
+// TensorFlow would not load a node whose inputs are of other types than it declares.
+bool HasDeclaredTypes(const Node& node, absl::Span<const Tensor> inputs) {
+  for (int slot = 0; slot < std::ssize(inputs); ++slot) {
+    if (inputs[slot].dtype() != node.input_type(slot)) return false;
+  }
+  return true;
+}
+
+void CopyBytes(const Tensor& tensor, char* out) {
+  std::memcpy(out, tensor.bytes().data(), tensor.bytes().size());
+}
+
+}  // namespace
+
+Shape StridesOf(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis) {
+    strides[axis - 2] = std::max<int64_t>(MultiplySizes(strides[axis - 1], shape[axis - 1]), 0);
+  }
+  return strides;
+}
+
+Cursor Cursor::Broadcasting(const Shape& from, const Shape& to) {
+  Shape strides = StridesOf(from);
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), to.size() - from.size(), 0);
+  return {to, std::move(strides)};
+}
+
+void Evaluation::Encode(DType dtype, const std::vector<double>& numbers, char* out) {
+  CopyBytes(Tensor::OfDoubles(dtype, {std::ssize(numbers)}, numbers), out);
+}
+
+void Evaluation::Encode(DType dtype, const Ints& numbers, char* out) {
+  CopyBytes(Tensor::OfInts(dtype, {std::ssize(numbers)}, numbers), out);
+}
+
+std::vector<Tensor> Evaluate(const Node& node, absl::Span<const Tensor> inputs, size_t most_bytes,
+                             const Resources& resources) {
+  if (inputs.empty() || !HasDeclaredTypes(node, inputs) || SizeOf(node.output_type()) == 0)
+    return {};
+  Evaluation evaluation{{node}, inputs, {}, most_bytes, resources};
+  for (const Tensor& input : inputs) {
+    evaluation.operands.inputs.push_back(ShapeFacts::OfConstant(
+        input.shape(), input.size() <= kLongestInts ? input.Ints() : std::nullopt));
+  }
+  for (const ShapeFacts& output : RecordOf(node.op()).shape(evaluation.operands)) {
+    if (!IsFullyKnown(output.shape) && node.op() != Op::kRange) return {};
+    evaluation.shapes.push_back(*output.shape);
+  }
+  return evaluation.shapes.empty() ? std::vector<Tensor>()
+                                   : RecordOf(node.op()).evaluate(evaluation);
+}
+
+}  // namespace graphfold

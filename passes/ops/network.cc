@@ -1,0 +1,269 @@
+// The ops of neural networks: layers, pools, resizes, norms and quantizers.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "passes/ops/einsum.h"
+#include "passes/ops/families.h"
+
+namespace graphfold {
+namespace {
+
+// Past this many multiplications, a matrix product is left to the runtime.
+constexpr int64_t kMostProducts = int64_t{1} << 24;
+
+namespace shape {
+
+// Where an op on images or volumes has its axes.
+struct ImageAxes {
+  ImageAxes(const Node& node, int spatial_axes)
+      : rank(spatial_axes + 2),
+        channels(HasChannelsFirst(node) ? 1 : rank - 1),
+        first_spatial(channels == 1 ? 2 : 1) {}
+
+  int rank;
+  int channels;
+  int first_spatial;
+};
+
+// The shape of a convolution's or a pool's output, but for its channels.
+PartialShape Slide(const Operands& in, const ImageAxes& axes, const Shape& window) {
+  const auto item = [&](absl::string_view attr, size_t index, int64_t absent) {
+    const absl::Span<const int64_t> list = in.node.IntsAttr(attr);
+    return index < list.size() ? std::max(list[index], kUnknownSize) : absent;
+  };
+  if (in.node.StringAttr("data_format") == "NCHW_VECT_C") return std::nullopt;
+  Shape shape = in.Ranked(0, axes.rank);
+  for (int i = 0; i < axes.rank - 2; ++i) {
+    const size_t axis = axes.first_spatial + i;
+    int64_t places = shape[axis];
+    if (in.node.StringAttr("padding") != "SAME") {
+      places = AddSizes(AddSizes(places, item("explicit_paddings", 2 * axis, 0)),
+                        item("explicit_paddings", 2 * axis + 1, 0));
+      const int64_t reach =
+          window[i] < 1 ? kUnknownSize : MultiplySizes(window[i] - 1, item("dilations", axis, 1));
+      places = reach == 0 || (reach > 0 && places > reach) ? places - reach : kUnknownSize;
+    }
+    shape[axis] = DivideSize(places, item("strides", axis, kUnknownSize));
+  }
+  return shape;
+}
+
+template <int kSpatialAxes>
+PartialShape Convolve(const Operands& in) {
+  const ImageAxes axes(in.node, kSpatialAxes);
+  const Shape filter = in.Ranked(1, axes.rank);
+  PartialShape shape = Slide(in, axes, filter);
+  const bool depthwise = in.node.op() == Op::kDepthwiseConv2dNative;
+  if (shape) (*shape)[axes.channels] = MultiplySizes(filter.back(), depthwise ? filter[2] : 1);
+  return shape;
+}
+
+template <int kSpatialAxes>
+PartialShape ConvolveTransposed(const Operands& in) {
+  const ImageAxes axes(in.node, kSpatialAxes);
+  const bool spelled = in.sizes(0) && std::ssize(*in.sizes(0)) == axes.rank;
+  Shape shape = spelled ? *in.sizes(0) : Shape(axes.rank, kUnknownSize);
+  if (shape[0] < 0) shape[0] = in.Ranked(2, axes.rank)[0];
+  return shape;
+}
+
+template <int kSpatialAxes>
+PartialShape Pool(const Operands& in) {
+  const ImageAxes axes(in.node, kSpatialAxes);
+  const absl::Span<const int64_t> window = in.node.IntsAttr("ksize");
+  if (std::ssize(window) != axes.rank) return std::nullopt;
+  PartialShape shape = Slide(in, axes, Shape(window.begin() + axes.first_spatial, window.end()));
+  if (shape && window[axes.channels] != 1) (*shape)[axes.channels] = kUnknownSize;
+  return shape;
+}
+
+PartialShape MultiplyMatrices(const Operands& in) {
+  const bool batched = in.node.op() != Op::kMatMul;
+  const PartialShape a = batched ? in.shape(0) : in.Ranked(0, 2);
+  const PartialShape b = batched ? in.shape(1) : in.Ranked(1, 2);
+  if (!a || !b || a->size() < 2 || b->size() < 2) return std::nullopt;
+  PartialShape shape =
+      BroadcastAssumingValid(Shape(a->begin(), a->end() - 2), Shape(b->begin(), b->end() - 2));
+  if (!shape) return std::nullopt;
+  shape->push_back(a->end()[in.node.BoolAttr(batched ? "adj_x" : "transpose_a") == true ? -1 : -2]);
+  shape->push_back(b->end()[in.node.BoolAttr(batched ? "adj_y" : "transpose_b") == true ? -2 : -1]);
+  return shape;
+}
+
+PartialShape Einsum(const Operands& in) {
+  const std::optional<DenseEinsum> dense = DenseEinsum::Of(in.node);
+  if (!dense) return std::nullopt;
+  PartialShape shape = dense->rank ? in.Ranked(0, *dense->rank) : in.shape(0);
+  if (!shape || shape->empty()) return std::nullopt;
+  shape->back() = in.Ranked(1, 2)[dense->weights_transposed ? 0 : 1];
+  return shape;
+}
+
+PartialShape Resize(const Operands& in) {
+  Shape shape = in.Ranked(0, 4);
+  const bool spelled = in.sizes(1) && in.sizes(1)->size() == 2;
+  for (int i = 0; i < 2; ++i) shape[1 + i] = spelled ? (*in.sizes(1))[i] : kUnknownSize;
+  return shape;
+}
+
+PartialShape MoveBlocksAcrossBatch(const Operands& in) {
+  if (!in.shape(0) || !in.ints(1) || in.ints(1)->size() >= in.shape(0)->size()) return std::nullopt;
+  const bool to_batch = in.node.op() == Op::kSpaceToBatchND;
+  const bool edges_known = in.ints(2) && in.ints(2)->size() == 2 * in.ints(1)->size();
+  Shape shape = *in.shape(0);
+  for (size_t i = 0; i < in.ints(1)->size(); ++i) {
+    const int64_t block = (*in.ints(1))[i];
+    if (block < 1) return std::nullopt;
+    const auto edge = [&](size_t side) {
+      return edges_known ? std::max((*in.ints(2))[2 * i + side], kUnknownSize) : kUnknownSize;
+    };
+    const int64_t edges = AddSizes(edge(0), edge(1));
+    int64_t& size = shape[1 + i];
+    shape[0] = to_batch ? MultiplySizes(shape[0], block) : DivideSize(shape[0], block);
+    size = to_batch ? DivideSize(AddSizes(size, edges), block) : MultiplySizes(size, block);
+    if (!to_batch && edges != 0) size = edges > 0 && size >= edges ? size - edges : kUnknownSize;
+  }
+  return shape;
+}
+
+PartialShape MoveBlocksAcrossChannels(const Operands& in) {
+  const int64_t block = in.node.IntAttr("block_size").value_or(0);
+  if (block < 1 || in.node.StringAttr("data_format") == "NCHW_VECT_C") return std::nullopt;
+  const ImageAxes axes(in.node, 2);
+  const bool to_depth = in.node.op() == Op::kSpaceToDepth;
+  Shape shape = in.Ranked(0, 4);
+  for (int i = 0; i < 2; ++i) {
+    int64_t& shrinking = shape[to_depth ? axes.first_spatial + i : axes.channels];
+    int64_t& growing = shape[to_depth ? axes.channels : axes.first_spatial + i];
+    shrinking = DivideSize(shrinking, block);
+    growing = MultiplySizes(growing, block);
+  }
+  return shape;
+}
+
+}  // namespace shape
+
+namespace evaluate {
+
+Tensors MultiplyMatrices(const Evaluation& op) {
+  const Tensor& a = op.inputs[0];
+  const Tensor& b = op.inputs[1];
+  const Shape& shape = op.shapes[0];
+  const bool flip_a = op.node().BoolAttr("transpose_a") == true;
+  const bool flip_b = op.node().BoolAttr("transpose_b") == true;
+  const int64_t terms = a.shape()[flip_a ? 0 : 1];
+  const int64_t products = MultiplySizes(a.size(), shape[1]);
+  if (terms != b.shape()[flip_b ? 1 : 0] || products <= 0 || products > kMostProducts) return {};
+  const Shape counts = {shape[0], shape[1], terms};
+  Cursor in_a(counts, flip_a ? Shape{1, 0, shape[0]} : Shape{terms, 0, 1});
+  Cursor in_b(counts, flip_b ? Shape{0, terms, 1} : Shape{0, 1, shape[1]});
+  return op.Compute(shape, [&] {
+    double total = 0;
+    for (int64_t i = 0; i < terms; ++i)
+      total += OperandAt(a, in_a.Next()) * OperandAt(b, in_b.Next());
+    return Real(total);
+  });
+}
+
+}  // namespace evaluate
+
+namespace axes {
+
+std::optional<AxisMap> Pooled(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  for (const absl::string_view attr : {"ksize", "strides"}) {
+    const absl::Span<const int64_t> sizes = in.node.IntsAttr(attr);
+    if (sizes.size() != axes.size()) return std::nullopt;
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (sizes[axis] != 1) axes[axis] = kMixedAxis;
+    }
+  }
+  return in.node.StringAttr("padding") == "EXPLICIT" ? std::nullopt : std::optional(axes);
+}
+
+std::optional<AxisMap> Resized(const Operands&) { return AxisMap{0, kMixedAxis, kMixedAxis, 3}; }
+
+// Channels that come first are an axis with a block of 1 and no crops.
+std::optional<AxisMap> Blocked(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  axes[0] = kMixedAxis;
+  const Ints& blocks = *in.ints(1);
+  const bool edges_known = in.ints(2) && in.ints(2)->size() == 2 * blocks.size();
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i] != 1 || !edges_known || (*in.ints(2))[2 * i] != 0 ||
+        (*in.ints(2))[2 * i + 1] != 0) {
+      axes[1 + i] = kMixedAxis;
+    }
+  }
+  return axes;
+}
+
+}  // namespace axes
+
+OpRecord Layer(std::vector<Op> ops, ShapeRule rule, LayerForm form, Evaluator evaluator = nullptr) {
+  return {.ops = std::move(ops), .shape = rule, .evaluate = evaluator, .layer = form};
+}
+
+OpRecord Crossed(std::vector<Op> ops, ShapeRule rule, Crossing::Commutes commutes,
+                 decltype(Crossing::axes) axes) {
+  return {.ops = std::move(ops), .shape = rule, .crossing = {Crossing::kAxisMap, commutes, axes}};
+}
+
+// TensorFlow has about a hundred, and all say so in their names.
+std::vector<Op> QuantizersBesides(const std::vector<Op>& described) {
+  std::vector<Op> ops;
+  for (int index = 0; index < static_cast<int>(Op::kNotInTable); ++index) {
+    const auto op = static_cast<Op>(index);
+    const bool quantizes =
+        absl::StrContains(NameOf(op), "Quant") || absl::StrContains(NameOf(op), "quantiz");
+    if (quantizes && std::ranges::count(described, op) == 0) ops.push_back(op);
+  }
+  return ops;
+}
+
+}  // namespace
+
+std::vector<OpRecord> NetworkOps() {
+  using enum Op;
+  using Kind = LayerForm::Kind;
+  const std::vector<Op> roundings = {kDequantize,
+                                     kFakeQuantWithMinMaxArgs,
+                                     kFakeQuantWithMinMaxVars,
+                                     kFakeQuantWithMinMaxVarsPerChannel,
+                                     kQuantizeAndDequantizeV2,
+                                     kQuantizeAndDequantizeV4};
+  return {
+      Layer({kConv2D}, OneShape<shape::Convolve<2>>, {Kind::kConvolution, 4}),
+      Layer({kConv3D}, OneShape<shape::Convolve<3>>, {Kind::kConvolution, 5}),
+      Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2>>, {Kind::kDepthwise, 4}),
+      Layer({kConv2DBackpropInput}, OneShape<shape::ConvolveTransposed<2>>, {Kind::kTransposed, 4, 2}),
+      Layer({kConv3DBackpropInputV2}, OneShape<shape::ConvolveTransposed<3>>, {Kind::kTransposed, 5, 2}),
+      Layer({kMatMul}, OneShape<shape::MultiplyMatrices>,
+            {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, evaluate::MultiplyMatrices),
+      Layer({kBatchMatMul, kBatchMatMulV2, kBatchMatMulV3}, OneShape<shape::MultiplyMatrices>,
+            {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}),
+      Layer({kEinsum}, OneShape<shape::Einsum>, {Kind::kMatrix}),
+      Crossed({kAvgPool}, OneShape<shape::Pool<2>>, Crossing::kAnything, axes::Pooled),
+      Crossed({kAvgPool3D}, OneShape<shape::Pool<3>>, Crossing::kAnything, axes::Pooled),
+      Crossed({kMaxPool}, OneShape<shape::Pool<2>>, Crossing::kShift, axes::Pooled),
+      Crossed({kMaxPool3D}, OneShape<shape::Pool<3>>, Crossing::kShift, axes::Pooled),
+      Crossed({kResizeBilinear, kResizeNearestNeighbor}, OneShape<shape::Resize>,
+              Crossing::kAnything, axes::Resized),
+      Crossed({kBatchToSpaceND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kAnything,
+              axes::Blocked),
+      Crossed({kSpaceToBatchND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kNegativeScale,
+              axes::Blocked),
+      {{kResizeArea, kResizeBicubic}, 0, OneShape<shape::Resize>},
+      {{kSpaceToDepth, kDepthToSpace}, 0, OneShape<shape::MoveBlocksAcrossChannels>},
+      {{kLRN}, 0, SameShape},
+      {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3, kBatchNormWithGlobalNormalization},
+       kBatchNorm,
+       SameShape},
+      {roundings, kQuantizes, SameShape},
+      {QuantizersBesides(roundings), kQuantizes},
+  };
+}
+
+}  // namespace graphfold

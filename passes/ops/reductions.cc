@@ -1,0 +1,145 @@
+// Ops that reduce a tensor along some axes, or to its size.
+
+#include <functional>
+
+#include "passes/ops/arithmetic.h"
+#include "passes/ops/families.h"
+
+namespace graphfold {
+namespace {
+
+namespace shape {
+
+OutputFacts ShapeOfEach(const Operands& in) {
+  OutputFacts outputs;
+  for (const ShapeFacts& input : in.inputs) {
+    const int64_t rank = input.shape ? std::ssize(*input.shape) : kUnknownSize;
+    outputs.push_back({Shape{rank}, SizesAs(in.node.output_type(), input.shape)});
+  }
+  return outputs;
+}
+
+int64_t Product(const Shape& sizes) {
+  int64_t product = 1;
+  for (const int64_t size : sizes) product = MultiplySizes(product, size);
+  return product;
+}
+
+OutputFacts Size(const Operands& in) {
+  const int64_t size = in.shape(0) ? Product(*in.shape(0)) : kUnknownSize;
+  return {{Shape(), SizesAs(in.node.output_type(), Shape{size})}};
+}
+
+OutputFacts Rank(const Operands& in) {
+  return {{Shape(), Shape{in.shape(0) ? std::ssize(*in.shape(0)) : kUnknownSize}}};
+}
+
+PartialShape Reduce(const Operands& in) {
+  const std::optional<std::vector<bool>> reduced = ReducedAxes(in);
+  if (!reduced) return std::nullopt;
+  const bool keep_dims = in.node.BoolAttr("keep_dims") == true;
+  Shape shape;
+  for (size_t i = 0; i < reduced->size(); ++i) {
+    if (!(*reduced)[i] || keep_dims) shape.push_back((*reduced)[i] ? 1 : (*in.shape(0))[i]);
+  }
+  return shape;
+}
+
+OutputFacts ReduceProduct(const Operands& in) {
+  ShapeFacts result{Reduce(in)};
+  if (in.sizes(0) && result.shape && ElementCount(*result.shape) == 1) {
+    result.sizes = SizesAs(in.node.output_type(), Shape{Product(*in.sizes(0))});
+  }
+  return {result};
+}
+
+}  // namespace shape
+
+namespace evaluate {
+
+Tensors Reduce(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  if (input.size() == 0) return {};
+  const std::vector<bool> reduced = *ReducedAxes(op.operands);
+  // Walks the input with the reduced axes innermost.
+  const Shape from = StridesOf(input.shape());
+  Shape counts;
+  Shape strides;
+  int64_t terms = 1;
+  for (const bool inner : {false, true}) {
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (reduced[axis] != inner) continue;
+      counts.push_back(input.shape()[axis]);
+      strides.push_back(from[axis]);
+      if (inner) terms *= counts.back();
+    }
+  }
+  Cursor cursor(counts, strides);
+  const Arithmetic arithmetic = RecordOf(op.node().op()).arithmetic;
+  const bool is_mean = op.node().op() == Op::kMean;
+  if (IsFloating(input.dtype())) {
+    return op.Compute(op.shapes[0], [&] {
+      double total = OperandAt(input, cursor.Next());
+      for (int64_t i = 1; i < terms; ++i)
+        total = arithmetic.real(total, OperandAt(input, cursor.Next()));
+      return Real(is_mean ? total / static_cast<double>(terms) : total);
+    });
+  }
+  return op.Compute(op.shapes[0], [&] {
+    int64_t total = input.IntAt(cursor.Next());
+    for (int64_t i = 1; i < terms; ++i)
+      total = *arithmetic.whole(total, input.IntAt(cursor.Next()));
+    return Whole(is_mean ? total / terms : total);
+  });
+}
+
+// The shape rule has worked out the value already.
+Tensors Measure(const Evaluation& op) {
+  const std::optional<Shape> sizes = RecordOf(op.node().op()).shape(op.operands)[0].sizes;
+  if (!IsFullyKnown(sizes)) return {};
+  return {Tensor::OfInts(op.node().output_type(), op.shapes[0], *sizes)};
+}
+
+}  // namespace evaluate
+
+namespace axes {
+
+std::optional<AxisMap> Reduced(const Operands& in) {
+  const std::vector<bool> reduced = *ReducedAxes(in);
+  const bool keep_dims = in.node.BoolAttr("keep_dims") == true;
+  AxisMap axes;
+  for (int axis = 0; axis < std::ssize(reduced); ++axis) {
+    if (!reduced[axis] || keep_dims) axes.push_back(reduced[axis] ? kMixedAxis : axis);
+  }
+  return axes;
+}
+
+}  // namespace axes
+
+OpRecord Reduction(Op op, Arithmetic arithmetic, Crossing crossing = {}) {
+  return {{op}, kMayAlias, OneShape<shape::Reduce>, evaluate::Reduce, arithmetic, crossing};
+}
+
+}  // namespace
+
+std::vector<OpRecord> ReductionOps() {
+  using enum Op;
+  return {
+      Reduction(kSum, Wrapping(std::plus<>())),
+      Reduction(kMean, Wrapping(std::plus<>()),
+                {Crossing::kAxisMap, Crossing::kAnything, axes::Reduced}),
+      Reduction(kMax, kMaximumOf, {Crossing::kAxisMap, Crossing::kShift, axes::Reduced}),
+      Reduction(kMin, kMinimumOf),
+      Reduction(kAll, Exact(std::logical_and<>())),
+      Reduction(kAny, Exact(std::logical_or<>())),
+      {{kProd}, kMayAlias, shape::ReduceProduct, evaluate::Reduce, Wrapping(std::multiplies<>())},
+      {{kArgMax, kArgMin}, 0, OneShape<shape::Reduce>},
+      {{kCumsum, kLogSoftmax, kSoftmax}, 0, SameShape},
+      {{kShape}, kMeasuresShape, shape::ShapeOfEach, evaluate::Measure},
+      {{kShapeN}, kMeasuresShape, shape::ShapeOfEach},
+      {{kSize}, kMeasuresShape, shape::Size, evaluate::Measure},
+      {{kRank}, kMeasuresShape, shape::Rank, evaluate::Measure},
+  };
+}
+
+}  // namespace graphfold

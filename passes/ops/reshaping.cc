@@ -1,0 +1,280 @@
+// Ops that rearrange, repeat or pad one tensor, or make one of a given shape.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "passes/ops/families.h"
+
+namespace graphfold {
+namespace {
+
+namespace shape {
+
+// The output holds the elements of input 0, in the same order.
+template <PartialShape (*kShapeOf)(const Operands&)>
+OutputFacts Rearranged(const Operands& in) {
+  PartialShape shape = kShapeOf(in);
+  const bool holds_sizes = shape && shape->size() <= 1;
+  return {{std::move(shape), holds_sizes ? in.sizes(0) : std::nullopt}};
+}
+
+PartialShape Reshape(const Operands& in) {
+  PartialShape shape = SpelledShape(in, 1);
+  if (!shape || !in.shape(0)) return shape;
+  // A size that may be -1 stands for what the others leave of the input's elements.
+  Shape input = *in.shape(0);
+  int64_t* open = nullptr;
+  int64_t divisor = 1;
+  for (int64_t& size : *shape) {
+    const auto twin = size <= kFirstSymbol ? std::ranges::find(input, size) : input.end();
+    if (twin != input.end()) {
+      input.erase(twin);
+    } else if (size >= 0) {
+      divisor = MultiplySizes(divisor, size);
+    } else if (std::exchange(open, &size) != nullptr) {
+      return shape;
+    }
+  }
+  if (open == nullptr || *open != kUnknownSize || divisor <= 0) return shape;
+  int64_t known = 1;
+  int64_t symbolic = 1;
+  for (const int64_t size : input) {
+    int64_t& product = size >= 0 ? known : symbolic;
+    product = MultiplySizes(product, size);
+  }
+  if (known >= 0 && known % divisor == 0) *open = MultiplySizes(known / divisor, symbolic);
+  return shape;
+}
+
+PartialShape Squeeze(const Operands& in) {
+  const std::optional<std::vector<bool>> dropped = SqueezedAxes(in);
+  if (!dropped) return std::nullopt;
+  Shape shape;
+  for (size_t i = 0; i < dropped->size(); ++i) {
+    if (!(*dropped)[i]) shape.push_back((*in.shape(0))[i]);
+  }
+  return shape;
+}
+
+PartialShape ExpandDims(const Operands& in) {
+  if (!in.shape(0)) return std::nullopt;
+  return WithAxis(in.shape(0), in.Axis(1, std::ssize(*in.shape(0)) + 1), 1);
+}
+
+PartialShape Transpose(const Operands& in) {
+  if (!in.ints(1)) return std::nullopt;
+  const Shape input = in.Ranked(0, in.ints(1)->size());
+  Shape shape;
+  for (const int64_t axis : *in.ints(1)) {
+    const std::optional<int> index = AxisIndex(axis, std::ssize(input));
+    if (!index) return std::nullopt;
+    shape.push_back(input[*index]);
+  }
+  return shape;
+}
+
+PartialShape Pad(const Operands& in) {
+  if (!in.ints(1)) return in.shape(0) ? Shape(in.shape(0)->size(), kUnknownSize) : PartialShape();
+  Shape shape = in.Ranked(0, in.ints(1)->size() / 2);
+  for (size_t i = 0; i < shape.size() * 2; ++i) {
+    shape[i / 2] = AddSizes(shape[i / 2], std::max((*in.ints(1))[i], kUnknownSize));
+  }
+  return shape;
+}
+
+PartialShape Tile(const Operands& in) {
+  PartialShape shape = SpelledShape(in, 1);
+  if (!shape) return std::nullopt;
+  const Shape input = in.Ranked(0, shape->size());
+  for (size_t i = 0; i < input.size(); ++i) (*shape)[i] = MultiplySizes((*shape)[i], input[i]);
+  return shape;
+}
+
+PartialShape Range(const Operands&) { return Shape{kUnknownSize}; }
+
+}  // namespace shape
+
+namespace evaluate {
+
+Tensors Reshape(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  absl::StatusOr<Tensor> view = Tensor::View(input.dtype(), op.shapes[0], input.bytes());
+  const bool has_bad_size =
+      op.node().op() == Op::kReshape &&
+      (!op.operands.ints(1) ||
+       std::ranges::any_of(*op.operands.ints(1), [](int64_t size) { return size < -1; }));
+  return view.ok() && !has_bad_size ? Tensors{*std::move(view)} : Tensors();
+}
+
+Tensors Transpose(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const Ints& order = *op.operands.ints(1);
+  Ints axes(input.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!std::ranges::is_permutation(order, axes)) return {};
+  const Shape from = StridesOf(input.shape());
+  Shape strides;
+  for (const int64_t axis : order) strides.push_back(from[axis]);
+  return op.Walk(input, {op.shapes[0], strides}, op.shapes[0]);
+}
+
+Tensors Reverse(const Evaluation& op) {
+  const std::optional<std::vector<bool>> reversed = ReducedAxes(op.operands);
+  if (!reversed) return {};
+  const Shape& shape = op.shapes[0];
+  Shape strides = StridesOf(shape);
+  int64_t start = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!(*reversed)[axis]) continue;
+    start += (shape[axis] - 1) * strides[axis];
+    strides[axis] = -strides[axis];
+  }
+  return op.Walk(op.inputs[0], {shape, strides, start}, shape);
+}
+
+Tensors Broadcast(const Evaluation& op) {
+  const Tensor& source = op.inputs[op.node().op() == Op::kFill ? 1 : 0];
+  const Shape& shape = op.shapes[0];
+  if (BroadcastSymbolically(source.shape(), shape) != shape) return {};
+  return op.Walk(source, Cursor::Broadcasting(source.shape(), shape), shape);
+}
+
+Tensors Tile(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  if (!op.operands.ints(1) || std::ssize(*op.operands.ints(1)) != input.rank()) return {};
+  const Shape from = StridesOf(input.shape());
+  Shape counts;
+  Shape strides;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    counts.insert(counts.end(), {(*op.operands.ints(1))[axis], input.shape()[axis]});
+    strides.insert(strides.end(), {0, from[axis]});
+  }
+  return op.Walk(input, {counts, strides}, op.shapes[0]);
+}
+
+Tensors Pad(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const Shape& shape = op.shapes[0];
+  if (op.inputs[1].shape() != Shape{input.rank(), 2} || op.inputs.back().size() == 0) return {};
+  static constexpr char kZero[16] = {};
+  const char* filler = op.inputs.size() > 2 ? Element(op.inputs[2], 0) : kZero;
+  const Shape strides = StridesOf(shape);
+  int64_t position = 0;
+  return op.Collect(shape, [&] {
+    const int64_t current = position++;
+    int64_t source = 0;
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      const int64_t index =
+          current / strides[axis] % shape[axis] - op.inputs[1].IntAt(int64_t{2} * axis);
+      if (index < 0 || index >= input.shape()[axis]) return filler;
+      source = source * input.shape()[axis] + index;
+    }
+    return Element(input, source);
+  });
+}
+
+// Versions of TensorFlow round a fractional step differently, even into another
+// length, so a range of floats folds only where every version is exact.
+Tensors Range(const Evaluation& op) {
+  constexpr double kFinestStep = 1.0 / 1024;
+  const DType dtype = op.inputs[0].dtype();
+  const bool is_real = dtype == DType::kFloat || dtype == DType::kDouble;
+  double bounds[3];
+  for (int slot = 0; slot < 3; ++slot) {
+    const Tensor& input = op.inputs[slot];
+    if (input.size() != 1 || !(is_real || Evaluation::HoldsInts(dtype))) return {};
+    const double bound = bounds[slot] =
+        is_real ? OperandAt(input, 0) : static_cast<double>(input.IntAt(0));
+    const double unit = bound == std::trunc(bound) ? 1 : kFinestStep;
+    if (!(std::fabs(bound) < (is_real ? 0x1p23 : 0x1p50)) || std::fmod(bound, unit) != 0) return {};
+  }
+  const double start = bounds[0];
+  const double step = bounds[2];
+  const double length = std::ceil((bounds[1] - start) / step);
+  const bool is_whole = start == std::trunc(start) && step == std::trunc(step);
+  const double reach = std::fmax(std::fabs(start), std::fabs(bounds[1]));
+  if (step == 0 || (bounds[1] - start) / step < 0 || (!is_whole && reach >= 0x1p23 * kFinestStep))
+    return {};
+  const Shape shape = {static_cast<int64_t>(length)};
+  double index = 0;
+  if (is_real) return op.Compute(shape, [&] { return Real(start + step * index++); });
+  return op.Compute(shape, [&] { return Whole(start + step * index++); });
+}
+
+}  // namespace evaluate
+
+namespace axes {
+
+std::optional<AxisMap> Squeezed(const Operands& in) {
+  const std::vector<bool> dropped = *SqueezedAxes(in);
+  AxisMap axes = SameAxes(dropped.size());
+  std::erase_if(axes, [&](int axis) { return dropped[axis]; });
+  return axes;
+}
+
+std::optional<AxisMap> Expanded(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  axes.insert(axes.begin() + *in.Axis(1, std::ssize(axes) + 1), kMixedAxis);
+  return axes;
+}
+
+std::optional<AxisMap> Transposed(const Operands& in) {
+  const AxisMap axes(in.ints(1)->begin(), in.ints(1)->end());
+  return std::ranges::is_permutation(axes, SameAxes(in.shape(0)->size())) ? std::optional(axes)
+                                                                          : std::nullopt;
+}
+
+std::optional<AxisMap> Tiled(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  if (!in.sizes(1) || in.sizes(1)->size() != axes.size()) return std::nullopt;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if ((*in.sizes(1))[axis] != 1) axes[axis] = kMixedAxis;
+  }
+  return axes;
+}
+
+std::optional<AxisMap> Padded(const Operands& in) {
+  AxisMap axes = SameAxes(in.shape(0)->size());
+  if (!in.ints(1) || in.ints(1)->size() != 2 * axes.size()) return std::nullopt;
+  for (size_t i = 0; i < in.ints(1)->size(); ++i) {
+    if ((*in.ints(1))[i] != 0) axes[i / 2] = kMixedAxis;
+  }
+  return axes;
+}
+
+}  // namespace axes
+
+}  // namespace
+
+std::vector<OpRecord> ReshapingOps() {
+  using enum Op;
+  constexpr uint32_t kRearranges = kMayAlias | kKeepsRoot;
+  const auto along = [](auto axes, Crossing::Commutes commutes = Crossing::kAnything) {
+    return Crossing{Crossing::kAxisMap, commutes, axes};
+  };
+  // clang-format off
+  return {
+      {{kReshape}, kRearranges | kReshapes, shape::Rearranged<shape::Reshape>, evaluate::Reshape,
+       {}, {Crossing::kReshape}},
+      {{kSqueeze}, kRearranges | kReshapes, shape::Rearranged<shape::Squeeze>, evaluate::Reshape,
+       {}, along(axes::Squeezed)},
+      {{kExpandDims}, kRearranges | kReshapes, shape::Rearranged<shape::ExpandDims>,
+       evaluate::Reshape, {}, along(axes::Expanded)},
+      {{kTranspose}, kRearranges, OneShape<shape::Transpose>, evaluate::Transpose, {},
+       along(axes::Transposed)},
+      {{kTile}, kRearranges, OneShape<shape::Tile>, evaluate::Tile, {}, along(axes::Tiled)},
+      {{kBroadcastTo}, kRearranges, ShapeSpelledBy<1>, evaluate::Broadcast},
+      {{kReverseV2}, kMayAlias, SameShape, evaluate::Reverse},
+      {{kPad}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad, {},
+       along(axes::Padded, Crossing::kNegativeScale)},
+      {{kPadV2}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad},
+      {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr, {}, along(axes::Padded)},
+      {{kFill}, 0, ShapeSpelledBy<0>, evaluate::Broadcast},
+      {{kRange}, 0, OneShape<shape::Range>, evaluate::Range},
+  };
+  // clang-format on
+}
+
+}  // namespace graphfold

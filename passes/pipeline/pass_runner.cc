@@ -1,0 +1,84 @@
+#include "passes/pipeline/pass_runner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <utility>
+
+#include "passes/io/graph_def/function_summary.h"
+#include "passes/pipeline/report.h"
+#include "passes/rewrite/overwritten_buffers.h"
+#include "passes/rewrite/pass_context.h"
+#include "passes/transforms/simplify/pruning.h"
+
+namespace graphfold {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+bool FunctionsWriteInPlace(const Module& module) {
+  const std::vector<Op> writers = OpsWith(kWritesInput);
+  return std::ranges::any_of(ReachableFunctions(module), [&](Function* function) {
+    const auto& counts = SummaryOf(*function).op_counts;
+    return std::ranges::any_of(writers, [&](Op op) { return counts.contains(NameOf(op)); });
+  });
+}
+
+absl::Status RunOnGraphs(const PassDef& pass, PassRunState& run) {
+  Model& model = run.model;
+  MarkOverwrittenBuffers(model.graph, FunctionsWriteInPlace(model));
+  GF_RETURN_IF_ERROR(run.EditGraph(nullptr, pass.run));
+  if (!pass.prunes_functions) return absl::OkStatus();
+  return run.EditGraph(nullptr, [](PassContext& context) {
+    DropUnneededFunctions(context);
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PassReport> PassRunner::Run(const PassCall& call) {
+  GF_RETURN_IF_ERROR(environment_.resources.cancellation.Check());
+  const Clock::time_point start = Clock::now();
+  const PassDef& pass = *call.pass;
+  v1::PassReport report;
+  report.set_name(std::string(pass.name));
+  report.set_changes_values(pass.changes_values);
+  *report.mutable_before() = SizeOf(model_);
+
+  PassRunState run{pass.name, call.arguments, model_,          environment_.resources,
+                   findings_, keep_diffs_,    pass.is_dictated};
+  const absl::Status status = RunOnGraphs(pass, run);
+  const bool is_excused =
+      call.ignore_errors && absl::IsInvalidArgument(status) && run.rewrite_count == 0;
+  if (!status.ok() && !is_excused) return WithContext(status, pass.name);
+  report.set_ignored_error(std::string(status.message()));
+  report.set_rewrites(run.rewrite_count);
+  ReportDiff(run.rewrites, report);
+  *report.mutable_after() = run.rewrite_count == 0 ? report.before() : SizeOf(model_);
+  report.set_seconds(std::chrono::duration<double>(Clock::now() - start).count());
+  return report;
+}
+
+absl::StatusOr<bool> PassRunner::RunImplied(const PassCall& call) {
+  GF_ASSIGN_OR_RETURN(v1::PassReport step, Run(call));
+  if (step.rewrites() == 0) return false;
+  *report_.add_passes() = std::move(step);
+  return true;
+}
+
+absl::Status PassRunner::RunPipeline(absl::Span<const PassCall> calls) {
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (environment_.on_progress) {
+      v1::Progress progress;
+      progress.set_pass_name(std::string(calls[i].pass->name));
+      progress.set_passes_done(i);
+      progress.set_passes_total(calls.size());
+      environment_.on_progress(progress);
+    }
+    GF_ASSIGN_OR_RETURN(*report_.add_passes(), Run(calls[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphfold

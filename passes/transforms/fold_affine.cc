@@ -1,7 +1,0 @@
-#include "passes/affine/engine.h"
-
-namespace graphfold {
-
-absl::Status FoldAffine(PassContext& context) { return FoldScalings({}, context); }
-
-}  // namespace graphfold

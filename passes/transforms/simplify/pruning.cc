@@ -1,0 +1,52 @@
+#include "passes/transforms/simplify/pruning.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graphfold/tf/meta_graph.pb.h"
+#include "passes/io/graph_def/function_summary.h"
+
+namespace graphfold {
+namespace {
+
+// Without a loop, each unneeded node leads to a sink.
+bool MayHaveUnneededNodes(const Graph& graph) {
+  return graph.Has(Op::kNextIteration) || graph.Has(Op::kRefNextIteration) ||
+         std::ranges::any_of(graph.Nodes(), [](const Node* node) {
+           return node->is_sink() && !node->fed() && !node->requested();
+         });
+}
+
+}  // namespace
+
+void DropUnneededNodes(PassContext& context) {
+  const Graph& graph = context.graph();
+  if (!MayHaveUnneededNodes(graph)) return;
+  const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
+  NodeList unneeded = graph.Nodes();
+  std::erase_if(unneeded, [&](const Node* node) { return needed[node->id()]; });
+  context.rewriter().Begin("remove_unused_nodes");
+  context.rewriter().Erase(unneeded);
+}
+
+void DropRepeatedControls(PassContext& context) {
+  if (!context.graph().HasControlEdges()) return;
+  context.rewriter().Begin("remove_idle_control_edges");
+  for (const Node* node : context.graph().Nodes()) {
+    if (node->op() != Op::kBiasAdd || node->controls().empty()) continue;
+    const Node& conv = *node->input(0).node;
+    if (conv.op() != Op::kConv2D || conv.opaque()) continue;
+    for (const Node* source : NodesOf(conv.controls()))
+      context.rewriter().RemoveControl(*node, *source);
+  }
+}
+
+void DropUnneededFunctions(PassContext& context) {
+  // An object graph names functions in a form that graphfold only carries.
+  const tf::MetaGraphDef* meta = context.model().meta.get();
+  if (meta != nullptr && !meta->object_graph_def().empty()) return;
+  context.rewriter().Begin("remove_unused_functions");
+  if (DropUnreachableFunctions(context.model())) context.rewriter().CountModuleEdit();
+}
+
+}  // namespace graphfold

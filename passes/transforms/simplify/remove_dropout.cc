@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <optional>
+
+#include "passes/base/status_macros.h"
+#include "passes/rewrite/identities.h"
+#include "passes/rewrite/rules.h"
+
+// A dropout that keeps everything, as TensorFlow has spelled it over the years, with u in [0, 1):
+//   x / 1 * Floor(1 + u)        x * 1 * Cast(u >= 0)        SelectV2(u >= 0, x * 1, 0)
+namespace graphfold {
+namespace {
+
+class Dropout {
+ public:
+  explicit Dropout(PassContext& context) : context_(context) {}
+
+  // Null unless `value` is always what an op of this kind computes.
+  static const Node* As(Op op, Value value) {
+    return value.node->op() == op && !value.node->opaque() ? value.node : nullptr;
+  }
+
+  bool Equals(Value value, double number) {
+    const std::optional<ConstantFacts> facts = context_.constants().Describe(value);
+    if (!facts || !facts->shape.empty() || !IsFloating(facts->dtype)) return false;
+    const std::optional<Tensor> tensor = context_.constants().TensorOf(value);
+    return tensor && tensor->DoubleAt(0) == number;
+  }
+
+  // Looks behind `* 1`, `/ 1` and, for `adds_zero`, `+ 0`.
+  Value Unscaled(Value value, bool adds_zero = false) {
+    const Node* sum = As(Op::kAdd, value) != nullptr ? value.node : As(Op::kAddV2, value);
+    if (adds_zero && sum != nullptr && Equals(sum->input(1), 0)) value = sum->input(0);
+    for (const Op op : {Op::kMul, Op::kRealDiv, Op::kDiv}) {
+      if (As(op, value) != nullptr && Equals(value.node->input(1), 1)) return value.node->input(0);
+    }
+    return value;
+  }
+
+  bool IsDraw(Value value) {
+    const Value source = Unscaled(value, /*adds_zero=*/true);
+    return HasTrait(*source.node, kDrawsUniform) && !source.node->opaque();
+  }
+
+  bool IsAllTrue(Value mask) {
+    const Node* test = As(Op::kGreaterEqual, mask);
+    return test != nullptr && Equals(test->input(1), 0) && IsDraw(test->input(0));
+  }
+
+  // A draw has no more bits than fit behind the point of 1, so the sum stays below 2.
+  bool IsAllOnes(Value mask) {
+    if (const Node* cast = As(Op::kCast, mask)) return IsAllTrue(cast->input(0));
+    if (As(Op::kFloor, mask) == nullptr) return false;
+    const Value sum = mask.node->input(0);
+    return (As(Op::kAdd, sum) != nullptr || As(Op::kAddV2, sum) != nullptr) &&
+           Equals(sum.node->input(0), 1) && IsDraw(sum.node->input(1));
+  }
+
+  bool Remove(const Node& dropout, Value scaled, Value mask) {
+    Shapes& shapes = context_.shapes();
+    const PartialShape shape = shapes.Of(scaled);
+    if (dropout.opaque() ||
+        !SymbolicallyEqual(BroadcastSymbolically(shape, shapes.Of(mask)), shape))
+      return false;
+    // The mask may be all that holds the result in a branch or in a loop's body, or makes
+    // something else run.
+    const Value kept = Unscaled(scaled);
+    if (IsEnter(kept.node->op())) return false;
+    const ControlFlow& flow = context_.control_flow();
+    for (const int guard : {kInControlFlow, kWritesState}) {
+      if (flow.HasGuard(dropout, guard) && !flow.HasGuard(*kept.node, guard)) return false;
+    }
+    Forward(dropout, kept, dropout.output_type(), context_.rewriter());
+    return true;
+  }
+
+ private:
+  PassContext& context_;
+};
+
+// x * 1 * ones => x
+bool RemoveMultiplyingDropout(const Node& product, PassContext& context) {
+  Dropout dropout(context);
+  return dropout.IsAllOnes(product.input(1)) &&
+         dropout.Remove(product, product.input(0), product.input(1));
+}
+
+// SelectV2(trues, x * 1, 0) => x
+bool RemoveSelectingDropout(const Node& select, PassContext& context) {
+  Dropout dropout(context);
+  return dropout.IsAllTrue(select.input(0)) && dropout.Equals(select.input(2), 0) &&
+         dropout.Remove(select, select.input(1), select.input(0));
+}
+
+}  // namespace
+
+absl::Status RemoveDropout(PassContext& context) {
+  if (!HasTrait(context.graph(), kDrawsUniform)) return absl::OkStatus();
+  return ApplyRules({{"remove_dropout", {Op::kMul}, RemoveMultiplyingDropout},
+                     {"remove_dropout", {Op::kSelectV2}, RemoveSelectingDropout}},
+                    context);
+}
+
+}  // namespace graphfold

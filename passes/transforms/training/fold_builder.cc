@@ -1,0 +1,255 @@
+#include "passes/transforms/training/fold_builder.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "passes/transforms/training/node_maker.h"
+#include "passes/transforms/training/variables.h"
+
+// With z = Layer(x, W) and a bias c, the batch norm gives (z + c) * scale + shift.
+//
+// The plain form is Layer(x, W * scale) + (shift + c * scale).
+//
+// In training, `scale` is gamma / batch_sigma and jumps from batch to batch, while
+// the deployed weights will be W * gamma / moving_sigma. So the training form
+// folds the latter, and corrects the layer's output:
+//
+//   ratio = batch_sigma / moving_sigma
+//   Layer(x, W * ratio * scale) * recip + offset + (shift + c * scale)
+//
+// Until the freeze, recip = 1 / ratio and offset = 0, which changes nothing. After
+// it, recip = 1 and offset swaps the batch mean for the moving one.
+//
+// TensorFlow 1's quantizer finds the folded layer by the ops Mul, Layer, Mul, Add, Add.
+
+namespace graphfold {
+namespace {
+
+// What the batch norm itself applies. All but epsilon have the shape [channels].
+struct Terms {
+  Value mean;
+  Value variance;
+  Value epsilon;
+  Value scale;
+  Value shift;
+};
+
+struct Corrections {
+  Value ratio;
+  Value recip;
+  Value offset;
+};
+
+class Builder {
+ public:
+  Builder(const TrainingFold& fold, absl::string_view scope, PassContext& context)
+      : fold_(fold),
+        rewriter_(context.rewriter()),
+        shapes_(context.shapes()),
+        named_(rewriter_, scope, fold.batch_norm->device(), fold.layer.dtype),
+        inner_(rewriter_, InScope(scope, "BatchNorm_Fold"), fold.batch_norm->device(),
+               fold.parameter_dtype) {}
+
+  void Build(StepTest* freeze) {
+    if (fold_.bias) {
+      bias_ = Flat("bias", Widened("bias", fold_.bias->node->input(fold_.bias->slot)));
+    }
+    const Terms terms = std::visit([&](const auto& each) { return TermsOf(each); }, fold_.spelling);
+    std::optional<Corrections> corrections;
+    if (fold_.averages) corrections = Correct(terms, *fold_.averages, freeze);
+
+    Value weights = fold_.layer.node->input(fold_.layer.weights_slot);
+    if (corrections) {
+      weights = named_.Apply(Op::kMul, "correction_mult",
+                             {AlongWeights("ratio", corrections->ratio), weights});
+    }
+    weights = named_.Apply(Op::kMul, "mul_fold", {weights, AlongWeights("scale", terms.scale)});
+    Value output = Copy(*fold_.layer.node, fold_.layer.weights_slot, weights);
+    if (fold_.batch_to_space != nullptr) output = Copy(*fold_.batch_to_space, 0, output);
+    if (corrections) {
+      output = named_.Apply(Op::kMul, "post_conv_mul",
+                            {output, AlongOutput("recip", corrections->recip)});
+      output = named_.Apply(Op::kAdd, "correction_add",
+                            {output, AlongOutput("offset", corrections->offset)});
+    }
+    TakeOver(named_.Apply(Op::kAdd, "add_fold", {output, AlongOutput("shift", Shift(terms))}));
+  }
+
+ private:
+  Terms TermsOf(const UnfusedBatchNorm& parts) {
+    Terms terms{.epsilon = parts.epsilon,
+                .scale = Flat("scale", parts.scale),
+                .shift = Flat("shift", parts.shift)};
+    if (fold_.averages) {
+      terms.mean = Flat("batch_mean", parts.mean);
+      terms.variance = Flat("batch_variance", parts.variance);
+    }
+    return terms;
+  }
+
+  Terms TermsOf(const BatchNorm& op) {
+    Terms terms{op.mean, op.variance, inner_.Scalar("epsilon", op.epsilon)};
+    if (op.is_training) ComputeMoments(terms);
+    const Value radicand = inner_.Apply(Op::kAdd, "radicand", {terms.variance, terms.epsilon});
+    terms.scale = inner_.Apply(Op::kRsqrt, "inverse_sigma", {radicand});
+    if (op.gamma) terms.scale = inner_.Apply(Op::kMul, "scale", {terms.scale, *op.gamma});
+    const Value scaled_mean = inner_.Apply(Op::kMul, "scaled_mean", {terms.mean, terms.scale});
+    terms.shift = inner_.Apply(Op::kSub, "shift", {op.beta, scaled_mean});
+    return terms;
+  }
+
+  // The fused op has these as outputs, but TensorFlow drops the gradients of those.
+  void ComputeMoments(Terms& terms) {
+    std::vector<int64_t> others;
+    for (int axis = 0; axis < fold_.layer.rank; ++axis) {
+      if (axis - fold_.layer.rank != fold_.layer.output_channel_axis) others.push_back(axis);
+    }
+    const Value axes = inner_.Ints("axes", others);
+    const Value input = Widened("input", fold_.input);
+    terms.mean = inner_.Reduce(Op::kMean, "batch_mean", input, axes, /*keep_dims=*/false);
+    const Value center = Shaped("center", inner_.Apply(Op::kStopGradient, "center", {terms.mean}),
+                                ShapeAlongOutput());
+    const Value squares = inner_.Apply(Op::kSquaredDifference, "squares", {input, center});
+    terms.variance = inner_.Reduce(Op::kMean, "batch_variance", squares, axes, /*keep_dims=*/false);
+  }
+
+  Corrections Correct(const Terms& terms, const TrainingFold::MovingAverages& averages,
+                      StepTest* freeze) {
+    // Read once, so that an update in the same run cannot come between ratio and recip.
+    const Value stored_variance = Read("moving_variance", averages.variance);
+    const Value moving_sigma =
+        Sigma("moving_sigma", Flat("moving_variance", stored_variance), terms.epsilon);
+    const Value batch_sigma = Sigma("batch_sigma", terms.variance, terms.epsilon);
+    const Value ratio = inner_.Apply(Op::kRealDiv, "ratio", {batch_sigma, moving_sigma});
+    const Value recip = inner_.Apply(Op::kRealDiv, "recip", {moving_sigma, batch_sigma});
+    const Value zeros = inner_.Apply(Op::kZerosLike, "zeros", {ratio});
+    if (freeze == nullptr) return {ratio, recip, zeros};
+
+    const Value frozen = freeze->Reached(inner_, "frozen");
+    const Value stored_mean = Read("moving_mean", averages.mean);
+    Stop(averages.mean, stored_mean, frozen);
+    Stop(averages.variance, stored_variance, frozen);
+    const Value moving_scale = inner_.Apply(Op::kMul, "moving_scale", {terms.scale, ratio});
+    const Value offset = inner_.Apply(
+        Op::kSub, "frozen_offset",
+        {Centering("batch_centering", terms.mean, terms.scale),
+         Centering("moving_centering", Flat("moving_mean", stored_mean), moving_scale)});
+    const Value ones = inner_.Apply(Op::kOnesLike, "ones", {ratio});
+    return {ratio, inner_.Apply(Op::kSelect, "chosen_recip", {frozen, ones, recip}),
+            inner_.Apply(Op::kSelect, "chosen_offset", {frozen, offset, zeros})};
+  }
+
+  Value Sigma(absl::string_view name, Value variance, Value epsilon) {
+    const Value radicand = inner_.Apply(Op::kAdd, InScope(name, "radicand"), {variance, epsilon});
+    return inner_.Apply(Op::kSqrt, name, {radicand});
+  }
+
+  // (mean - c) * scale
+  Value Centering(absl::string_view name, Value mean, Value scale) {
+    if (bias_) mean = inner_.Apply(Op::kSub, InScope(name, "mean"), {mean, *bias_});
+    return inner_.Apply(Op::kMul, name, {mean, scale});
+  }
+
+  // shift + c * scale
+  Value Shift(const Terms& terms) {
+    if (!bias_) return terms.shift;
+    const Value scaled = inner_.Apply(Op::kMul, "scaled_bias", {*bias_, terms.scale});
+    return inner_.Apply(Op::kAdd, "biased_shift", {terms.shift, scaled});
+  }
+
+  Value Read(absl::string_view name, const MovingAverage& average) {
+    return inner_.Add(name, ReadOf(*average.variable)).output();
+  }
+
+  // Once `frozen`, the update still runs, but leaves the variable at `stored`.
+  void Stop(const MovingAverage& average, Value stored, Value frozen) {
+    const auto [update, slot] = average.valve;
+    const Value moving = update->input(slot);
+    const Value still =
+        average.valve_is_rate ? inner_.Apply(Op::kZerosLike, "zero_rate", {moving}) : stored;
+    rewriter_.SetInput(*update, slot,
+                       inner_.Apply(Op::kSelect, "chosen_update", {frozen, still, moving}));
+  }
+
+  // `node` again, with another input in `slot`.
+  Value Copy(const Node& node, int slot, Value input) {
+    Operation operation{node.op(),
+                        {node.inputs().begin(), node.inputs().end()},
+                        {node.attrs().begin(), node.attrs().end()}};
+    operation.inputs[slot] = input;
+    const Node& copy =
+        rewriter_.Add(absl::StrCat(node.name(), kFoldSuffix), std::move(operation), node.device());
+    rewriter_.AddControls(copy, NodesOf(node.controls()));
+    return copy.output();
+  }
+
+  void TakeOver(Value folded) {
+    for (const Node* node : fold_.bypassed) {
+      rewriter_.AddControls(*folded.node, NodesOf(node->controls()));
+    }
+    const Node& result = *fold_.result;
+    rewriter_.ReplaceAllUsesWith(result.output(), folded);
+    if (result.requested(0)) {
+      const Value heir = named_.Apply(Op::kIdentity, "result", {folded});
+      rewriter_.InsertAfterAndTakeName(result, *heir.node,
+                                       absl::StrCat(result.name(), "_Unfolded"));
+    }
+  }
+
+  Value Widened(absl::string_view name, Value value) {
+    return inner_.Cast(InScope(name, "widened"), value, fold_.layer.dtype, fold_.parameter_dtype);
+  }
+
+  Value Flat(absl::string_view name, Value value) {
+    if (shapes_.RankOf(value) == 1) return value;
+    return inner_.Reshape(InScope(name, "flat"), value, {fold_.channels});
+  }
+
+  Value Shaped(absl::string_view name, Value vector, const Shape& shape) {
+    return shape.size() == 1 ? vector : inner_.Reshape(InScope(name, "shaped"), vector, shape);
+  }
+
+  Value Narrowed(absl::string_view name, Value value) {
+    return inner_.Cast(InScope(name, "narrowed"), value, fold_.parameter_dtype, fold_.layer.dtype);
+  }
+
+  Shape ShapeAlongOutput() const {
+    Shape shape(-fold_.layer.output_channel_axis, 1);
+    shape.front() = fold_.channels;
+    return shape;
+  }
+
+  Value AlongOutput(absl::string_view name, Value vector) {
+    return Narrowed(name, Shaped(name, vector, ShapeAlongOutput()));
+  }
+
+  Value AlongWeights(absl::string_view name, Value vector) {
+    Shape shape = {fold_.channels};
+    if (fold_.layer.kind == Layer::Kind::kDepthwise) {
+      shape.assign(fold_.weights_shape.end() - 2, fold_.weights_shape.end());
+    } else if (fold_.layer.weights_transposed) {
+      shape.push_back(1);
+    }
+    return Narrowed(name, Shaped(name, vector, shape));
+  }
+
+  const TrainingFold& fold_;
+  Rewriter& rewriter_;
+  Shapes& shapes_;
+  // For the nodes whose names other tools know, and for the rest.
+  NodeMaker named_;
+  NodeMaker inner_;
+  std::optional<Value> bias_;
+};
+
+}  // namespace
+
+void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
+                       PassContext& context) {
+  Builder(fold, scope, context).Build(freeze);
+}
+
+}  // namespace graphfold

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "absl/strings/string_view.h"
+#include "passes/rewrite/pass_context.h"
+#include "passes/transforms/training/fold_plan.h"
+#include "passes/transforms/training/schedule.h"
+
+namespace graphfold {
+
+// Adds the folded layer under `scope`, and points the batch norm's readers at it.
+// The old nodes stay. Without `freeze`, which may be null, batch statistics serve for good.
+void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
+                       PassContext& context);
+
+}  // namespace graphfold
