@@ -21,8 +21,12 @@ bool MayBeConstant(const Node& node) {
 }
 
 // By far the most common constant is a Const, which needs no entry.
-const StoredTensor* LiteralOf(Value value) {
-  return value.node->opaque() ? nullptr : value.node->value();
+bool IsLiteral(const Node& node) { return node.op() == Op::kConst && !node.opaque(); }
+
+StoredTensor LiteralOf(const Node& constant) {
+  const StoredTensor& value = *constant.value();
+  const bool has_root = FindAttr(constant.attrs(), kRootMark) != nullptr;
+  return value.WithLineage({value.lineage().source, has_root});
 }
 
 size_t TotalBytes(const std::vector<std::pair<int, size_t>>& sources) {
@@ -51,7 +55,7 @@ void MergeAnchors(NodeList& anchors, const NodeList& more) {
 Constants::Entry Constants::Combine(const Node& node) {
   Entry entry{.anchors = AnchorsOf(node)};
   if (node.op() == Op::kConst) {
-    entry.number = expressions_.Literal(*node.value());
+    entry.number = expressions_.Literal(LiteralOf(node));
     entry.sources = {{node.id(), node.value()->stored_bytes()}};
     return entry;
   }
@@ -108,13 +112,13 @@ ValueNumber Constants::NumberOf(Value value) {
 }
 
 bool Constants::IsConstant(Value value) {
-  return LiteralOf(value) != nullptr || expressions_.FactsOf(NumberOf(value)) != nullptr;
+  return IsLiteral(*value.node) || expressions_.FactsOf(NumberOf(value)) != nullptr;
 }
 
 std::optional<ConstantFacts> Constants::Describe(Value value) {
-  if (const StoredTensor* literal = LiteralOf(value)) {
-    return ConstantFacts{TensorFacts::Of(*literal), AnchorsOf(*value.node),
-                         literal->stored_bytes()};
+  if (IsLiteral(*value.node)) {
+    const TensorFacts facts = TensorFacts::Of(LiteralOf(*value.node));
+    return ConstantFacts{facts, AnchorsOf(*value.node), facts.stored_bytes};
   }
   const TensorFacts* facts = expressions_.FactsOf(NumberOf(value));
   if (facts == nullptr) return std::nullopt;
@@ -123,8 +127,7 @@ std::optional<ConstantFacts> Constants::Describe(Value value) {
 }
 
 std::optional<ConstantValue> Constants::Find(Value value) {
-  if (const StoredTensor* literal = LiteralOf(value))
-    return ConstantValue{*literal, AnchorsOf(*value.node)};
+  if (IsLiteral(*value.node)) return ConstantValue{LiteralOf(*value.node), AnchorsOf(*value.node)};
   std::optional<StoredTensor> stored = expressions_.ValueOf(NumberOf(value));
   if (!stored) return std::nullopt;
   return ConstantValue{*std::move(stored), Resolve(*value.node).anchors};

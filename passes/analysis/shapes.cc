@@ -93,7 +93,6 @@ PartialShape PlaceholderShape(const Node& node, const Graph& graph) {
 
 std::vector<ShapeFacts> Shapes::Infer(const Node& node) {
   if (HasTrait(node, kTakesFeed)) return {{PlaceholderShape(node, graph_)}};
-  if (node.op() == Op::k_Arg) return {{DeclaredShape(node, false)}};
   if (node.opaque()) return {};
   if (node.op() == Op::kConst) return {{node.value()->shape()}};
   // A handle is a scalar, and the shape of its variable is a second, hidden fact.

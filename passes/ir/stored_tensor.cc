@@ -214,7 +214,7 @@ absl::StatusOr<StoredTensor> StoredTensor::Scaled(ChannelFactors scaling,
   StoredTensor scaled;
   scaled.dtype_ = dtype_;
   scaled.shape_ = shape_;
-  if (scaling_ && scaling_->inner == scaling.inner &&
+  if (scaling_ && scaling_->pass == scaling.pass && scaling_->inner == scaling.inner &&
       scaling_->factors.size() == scaling.factors.size()) {
     std::vector<double> products = scaling.factors;
     for (size_t i = 0; i < products.size(); ++i) products[i] *= scaling_->factors[i];

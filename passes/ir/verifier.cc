@@ -29,6 +29,8 @@ absl::Status VerifyNode(const Node& node) {
     if (input.node->erased())
       status = InvalidArgument("its input ", Quoted(input.node->name()), " is gone");
   }
+  if (node.op() == Op::k_Retval && node.requested() && !node.controls().empty())
+    status = InvalidArgument("the result of a function waits for a node");
   return status.ok() ? status : WithContext(status, Describe(node));
 }
 

@@ -166,7 +166,9 @@ class Expander {
       if (depth == limits_.max_nesting)
         return InvalidArgument("the pipeline ", Quoted(name),
                                " contains itself, or nests too deep");
+      const size_t first = calls.size();
       GF_RETURN_IF_ERROR(Expand(pipeline->passes, depth + 1));
+      if (pipeline->repeats) calls.back().ends_cycle_of = calls.size() - first;
     } while (!scanner.AtEnd());
     return absl::OkStatus();
   }

@@ -14,6 +14,8 @@ struct PassCall {
   const PassDef* pass = nullptr;
   PassArguments arguments;
   bool ignore_errors = false;
+  // If not 0, this many passes, of which this is the last, are repeated until nothing changes.
+  size_t ends_cycle_of = 0;
 };
 
 // Reads the Graph Transform Tool's grammar, with `#` comments, and expands named

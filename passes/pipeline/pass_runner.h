@@ -28,6 +28,8 @@ class PassRunner {
   absl::StatusOr<bool> RunImplied(const PassCall& call);
 
  private:
+  // For passes that have just run once, and are the last in the report.
+  absl::Status RepeatUntilStable(absl::Span<const PassCall> cycle);
   absl::StatusOr<v1::PassReport> Run(const PassCall& call);
 
   Model& model_;

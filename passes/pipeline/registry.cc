@@ -14,6 +14,16 @@ constexpr bool kChangesValues = true;
 ParameterDef Required(absl::string_view name) { return {.name = name, .required = true}; }
 ParameterDef Repeated(absl::string_view name) { return {.name = name, .repeated = true}; }
 
+PassDef InCalledBodies(PassDef pass) {
+  pass.reach = PassDef::Reach::kCalledBodies;
+  return pass;
+}
+
+PassDef InAllBodies(PassDef pass) {
+  pass.reach = PassDef::Reach::kAllBodies;
+  return pass;
+}
+
 PassDef Pruning(PassDef pass) {
   pass.prunes_functions = true;
   return pass;
@@ -28,38 +38,43 @@ PassDef Dictated(PassDef pass) {
 
 absl::Span<const PassDef> Passes() {
   static const auto* const passes = new std::vector<PassDef>{
-      {"fold_affine", FoldAffine,
-       "Folds batch norms and constant arithmetic into the layers before or after them."},
-      {"fold_constants",
-       FoldConstants,
-       "Replaces what follows from constants and known sizes with its value.",
-       {{"clear_output_shapes", kBool, "true"}}},
-      {"fold_branches", FoldBranches,
-       "Removes the dead side of a Switch, If, Case or Select on a constant."},
-      Pruning({"inline_functions", InlineFunctions,
-               "Replaces calls with the bodies of their functions."}),
-      {"freeze_variables", FreezeVariables,
-       "Turns the variables that the outputs only read into constants, from the checkpoint."},
-      {"use_placeholder_defaults", UsePlaceholderDefaults,
-       "Takes a PlaceholderWithDefault that is no input as its default."},
-      {"remove_training_leftovers", RemoveTrainingLeftovers,
-       "Repairs a graph that was frozen with its updates of statistics."},
-      {"remove_dropout", RemoveDropout, "Removes a dropout whose rate is the constant 0."},
-      {"sink_constants", SinkConstants,
-       "Moves weights into the loop or branch of TensorFlow 1 that alone reads them."},
-      {"remove_identities", RemoveIdentities,
-       "Removes Identity nodes and control edges that do nothing."},
-      Pruning({"remove_unused_nodes", RemoveUnusedNodes,
-               "Removes the nodes and functions that no output needs."}),
-      {"fold_old_batch_norms", FoldOldBatchNorms,
-       "Folds a fused or legacy batch norm into the convolution before it."},
-      {"fold_batch_norms", FoldBatchNorms,
-       "Folds a constant Mul into the convolution or MatMul before it."},
-      {"push_mul_into_conv", PushMulIntoConv,
-       "Moves a constant Mul into a new filter for the convolution before it."},
-      {"expand_batch_norms", ExpandBatchNorms, "Spells a fused batch norm out as arithmetic."},
-      {"lower_batch_norms", LowerBatchNorms,
-       "Turns a fused or legacy batch norm into one Mul and one Add."},
+      InCalledBodies(
+          {"fold_affine", FoldAffine,
+           "Folds batch norms and constant arithmetic into the layers before or after them."}),
+      InCalledBodies({"fold_constants",
+                      FoldConstants,
+                      "Replaces what follows from constants and known sizes with its value.",
+                      {{"clear_output_shapes", kBool, "true"}}}),
+      InCalledBodies({"fold_branches", FoldBranches,
+                      "Removes the dead side of a Switch, If, Case or Select on a constant."}),
+      Pruning(InCalledBodies({"inline_functions", InlineFunctions,
+                              "Replaces calls with the bodies of their functions."})),
+      InAllBodies(
+          {"freeze_variables", FreezeVariables,
+           "Turns the variables that the outputs only read into constants, from the checkpoint."}),
+      InCalledBodies({"use_placeholder_defaults", UsePlaceholderDefaults,
+                      "Takes a PlaceholderWithDefault that is no input as its default."}),
+      InCalledBodies({"remove_training_leftovers", RemoveTrainingLeftovers,
+                      "Repairs a graph that was frozen with its updates of statistics."}),
+      InCalledBodies(
+          {"remove_dropout", RemoveDropout, "Removes a dropout whose rate is the constant 0."}),
+      InCalledBodies(Pruning(
+          {"sink_constants", SinkConstants,
+           "Moves constants into the loops, branches and functions that they are handed to."})),
+      InCalledBodies({"remove_identities", RemoveIdentities,
+                      "Removes Identity nodes and control edges that do nothing."}),
+      Pruning(InCalledBodies({"remove_unused_nodes", RemoveUnusedNodes,
+                              "Removes the nodes and functions that no output needs."})),
+      InCalledBodies({"fold_old_batch_norms", FoldOldBatchNorms,
+                      "Folds a fused or legacy batch norm into the convolution before it."}),
+      InCalledBodies({"fold_batch_norms", FoldBatchNorms,
+                      "Folds a constant Mul into the convolution or MatMul before it."}),
+      InCalledBodies({"push_mul_into_conv", PushMulIntoConv,
+                      "Moves a constant Mul into a new filter for the convolution before it."}),
+      InCalledBodies(
+          {"expand_batch_norms", ExpandBatchNorms, "Spells a fused batch norm out as arithmetic."}),
+      InCalledBodies({"lower_batch_norms", LowerBatchNorms,
+                      "Turns a fused or legacy batch norm into one Mul and one Add."}),
       {"fold_training_batch_norms",
        FoldTrainingBatchNorms,
        "Folds batch norms into weights that are still to be trained.",
@@ -75,8 +90,8 @@ absl::Span<const PassDef> Passes() {
         {"quant_delay", kInt, "0"},
         {"step", kString, "global_step"}},
        kChangesValues},
-      Pruning({"inline_partitionedcall", InlineFunctions,
-               "The Graph Transform Tool's name for inline_functions."}),
+      Pruning(InCalledBodies({"inline_partitionedcall", InlineFunctions,
+                              "The Graph Transform Tool's name for inline_functions."})),
       Dictated({"strip_unused_nodes",
                 StripUnusedNodes,
                 "Makes the inputs placeholders, and removes the nodes that no output needs.",
@@ -90,8 +105,8 @@ absl::Span<const PassDef> Passes() {
                 "Replaces each node of these ops with its first input.",
                 {{.name = "op", .required = true, .repeated = true}, {"max_inputs", kInt, "1"}},
                 kChangesValues}),
-      {"merge_duplicate_nodes", MergeDuplicateNodes,
-       "Unifies nodes of the same op, attributes, device and inputs."},
+      InCalledBodies({"merge_duplicate_nodes", MergeDuplicateNodes,
+                      "Unifies nodes of the same op, attributes, device and inputs."}),
       {"sort_by_execution_order", SortByExecutionOrder, "Lists every node after its inputs."},
       {"flatten_atrous_conv", FlattenAtrousConv,
        "Turns an atrous convolution into a plain one, with zeros in its filter."},
@@ -105,20 +120,20 @@ absl::Span<const PassDef> Passes() {
        "Snaps float constants to evenly spaced levels, so that the file compresses.",
        {{"num_steps", kInt, "256"}},
        kChangesValues},
-      {"add_default_attributes", AddDefaultAttributes,
-       "Writes out the attributes that were left at their defaults."},
-      Dictated({"remove_attribute",
-                RemoveAttribute,
-                "Deletes an attribute from every node, or from those of one op.",
-                {Required("attribute_name"), {"op_name", kString, "*"}},
-                kChangesValues}),
-      Dictated({"rename_attribute",
-                RenameAttribute,
-                "Renames an attribute on every node, or on those of one op.",
-                {Required("old_attribute_name"),
-                 Required("new_attribute_name"),
-                 {"op_name", kString, "*"}},
-                kChangesValues}),
+      InAllBodies({"add_default_attributes", AddDefaultAttributes,
+                   "Writes out the attributes that were left at their defaults."}),
+      Dictated(InAllBodies({"remove_attribute",
+                            RemoveAttribute,
+                            "Deletes an attribute from every node, or from those of one op.",
+                            {Required("attribute_name"), {"op_name", kString, "*"}},
+                            kChangesValues})),
+      Dictated(InAllBodies({"rename_attribute",
+                            RenameAttribute,
+                            "Renames an attribute on every node, or on those of one op.",
+                            {Required("old_attribute_name"),
+                             Required("new_attribute_name"),
+                             {"op_name", kString, "*"}},
+                            kChangesValues})),
       Dictated({"rename_op",
                 RenameOp,
                 "Changes one op to another.",
@@ -130,11 +145,11 @@ absl::Span<const PassDef> Passes() {
        {Required("old_node_name"), Required("new_node_name")}},
       {"obfuscate_names", ObfuscateNames,
        "Gives short names to all nodes but the inputs and outputs."},
-      {"remove_device", RemoveDevice, "Clears the device of every node."},
-      {"set_device",
-       SetDevice,
-       "Sets the device of every node, or of those that have none.",
-       {Required("device"), {"if_default", kBool, "false"}}},
+      InAllBodies({"remove_device", RemoveDevice, "Clears the device of every node."}),
+      InAllBodies({"set_device",
+                   SetDevice,
+                   "Sets the device of every node, or of those that have none.",
+                   {Required("device"), {"if_default", kBool, "false"}}}),
       {"remove_control_dependencies",
        RemoveControlDependencies,
        "Deletes the control edges, but for those that place a node in a branch or loop.",
@@ -151,7 +166,8 @@ absl::Span<const PipelineDef> BuiltInPipelines() {
        "use_placeholder_defaults remove_unused_nodes inline_functions freeze_variables "
        "fold_branches freeze_variables remove_training_leftovers remove_identities "
        "remove_dropout sink_constants fold_constants(clear_output_shapes=false) fold_affine "
-       "remove_unused_nodes"},
+       "remove_unused_nodes",
+       /*repeats=*/true},
   };
   return kPipelines;
 }

@@ -49,6 +49,8 @@ struct PipelineDef {
   absl::string_view name;
   absl::string_view summary;
   absl::string_view passes;
+  // Whether the passes are run again until none of them changes anything.
+  bool repeats = false;
 };
 
 // The one table of passes, and the named pipelines that come built in.

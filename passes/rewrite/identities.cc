@@ -25,8 +25,11 @@ bool CanBeWaitedFor(const Node& producer) {
   return !IsSwitch(producer.op()) && producer.op() != Op::kNotInTable && !producer.opaque();
 }
 
-// A Merge runs whether or not its control inputs are dead, and a fed node does not run.
-bool CanWait(const Node& node) { return !IsMerge(node.op()) && !node.opaque(); }
+// A Merge runs whether or not its control inputs are dead, a fed node does not run, and the result
+// of a function is no node in the file.
+bool CanWait(const Node& node) {
+  return !IsMerge(node.op()) && !node.opaque() && node.op() != Op::k_Retval;
+}
 
 bool CrossesDevices(const Node& identity) {
   const Node& producer = *identity.input(0).node;
@@ -54,7 +57,10 @@ bool BypassIdentity(const Node& identity, Rewriter& rewriter) {
   if (!controls.empty()) {
     const NodeList readers = NodesOf(identity.uses());
     const size_t followers = readers.size() + waiters.size();
-    if ((followers > 1 && controls.size() * followers > kMostNewControls) ||
+    // Along a chain of Identity nodes, each would hand on all that those before it waited for.
+    const bool may_pile_up =
+        followers > 1 || std::ranges::count(readers, Op::kIdentity, &Node::op) > 0;
+    if ((may_pile_up && controls.size() * followers > kMostNewControls) ||
         !std::ranges::all_of(readers, [](const Node* reader) { return CanWait(*reader); })) {
       return false;
     }

@@ -36,9 +36,13 @@ Operation Typed(Op op, DType dtype, std::vector<Value> inputs) {
 
 Operation Constant(StoredTensor value) {
   const DType dtype = value.dtype();
-  return {Op::kConst,
-          {},
-          {{"dtype", AttrValue::Type(dtype)}, {"value", AttrValue::OfTensor(std::move(value))}}};
+  const bool has_root = value.lineage().has_root;
+  Operation constant = {
+      Op::kConst,
+      {},
+      {{"dtype", AttrValue::Type(dtype)}, {"value", AttrValue::OfTensor(std::move(value))}}};
+  if (has_root) constant.attrs.push_back({kRootMark, AttrValue::Bool(true)});
+  return constant;
 }
 
 void EditedNodes::WillEdit(const Node& node) {

@@ -130,10 +130,11 @@ TEST(ReadGraphDef, MergesRepeatedFieldsAsProtobufDoes) {
        }) {
     const std::string bytes = Field(1, head + attrs);
     const tf::GraphDef expected = test::ParseGraphDef(bytes);
-    const Graph graph = Read(bytes).value().graph;
+    const Module module = Read(bytes).value();
+    const Graph& graph = module.graph;
     const Tensor value = test::NodeOf(graph, "c").value()->Load(MemoryBudget()).value();
     EXPECT_EQ(value.Doubles(), test::Decode(expected.node(0).attr().at("value").tensor()).values);
-    EXPECT_EQ(Difference(expected, Written(graph)), "");
+    EXPECT_EQ(Difference(expected, Written(module)), "");
   }
 }
 

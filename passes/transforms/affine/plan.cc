@@ -239,6 +239,7 @@ class Planner {
       return Refusal{Reason::kShapeUnknown, &node};
     }
     if (!absorption.scaling.factors.empty()) {
+      absorption.scaling.pass = context_.findings().passes_run;
       OrRefusal<StoredTensor> scaled =
           ScaledWeights(node, constant.stored, absorption.scaling, context_.resources());
       if (!scaled.ok()) return scaled.refusal();

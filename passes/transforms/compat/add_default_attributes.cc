@@ -4,7 +4,7 @@ namespace graphfold {
 
 absl::Status AddDefaultAttributes(PassContext& context) {
   bool added = false;
-  for (const Node* node : context.graph().Nodes()) {
+  for (const Node* node : context.ComputingNodes()) {
     context.rewriter().Begin("add_default_attributes", *node);
     for (const AttrDef& attr : node->def().attrs) {
       if (attr.default_value && FindAttr(node->attrs(), attr.name) == nullptr) {

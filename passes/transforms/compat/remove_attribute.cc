@@ -10,7 +10,7 @@ absl::Status RemoveAttribute(PassContext& context) {
   const std::string name = *context.arguments().String("attribute_name");
   const std::string op = *context.arguments().String("op_name");
   NodeList holders;
-  for (const Node* node : context.graph().Nodes()) {
+  for (const Node* node : context.ComputingNodes()) {
     if ((op != "*" && node->op_name() != op) || FindAttr(node->attrs(), name) == nullptr) continue;
     Attrs attrs(node->attrs().begin(), node->attrs().end());
     EraseAttr(attrs, name);

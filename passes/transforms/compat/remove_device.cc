@@ -3,7 +3,7 @@
 namespace graphfold {
 
 absl::Status RemoveDevice(PassContext& context) {
-  for (const Node* node : context.graph().Nodes()) {
+  for (const Node* node : context.ComputingNodes()) {
     context.rewriter().Begin("remove_device", *node);
     context.rewriter().SetDevice(*node, "");
   }

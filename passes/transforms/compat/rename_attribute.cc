@@ -14,7 +14,7 @@ absl::Status RenameAttribute(PassContext& context) {
   if (new_name.empty()) return InvalidArgument("new_attribute_name is empty");
   if (new_name == old_name) return absl::OkStatus();
   NodeList holders;
-  for (const Node* node : context.graph().Nodes()) {
+  for (const Node* node : context.ComputingNodes()) {
     if ((op != "*" && node->op_name() != op) || FindAttr(node->attrs(), old_name) == nullptr)
       continue;
     if (FindAttr(node->attrs(), new_name) != nullptr) {

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "passes/analysis/patterns.h"
 #include "passes/transforms/control_flow/call_edits.h"
 #include "passes/transforms/freeze/handle_tracker.h"
 
@@ -63,6 +64,15 @@ void RetypeIdentityN(const Node& node, Rewriter& rewriter) {
   rewriter.SetAttr(node, "T", AttrValue::Types(types));
 }
 
+// Nothing unless all of it is known.
+PartialShape ShapeOfFrozen(Value value, PassContext& context) {
+  const Node& source = *Behind(value, kPassesInput).node;
+  const AttrValue* declared = source.op() == Op::k_Arg ? source.attr("shape") : nullptr;
+  const PartialShape shape =
+      declared != nullptr ? *declared->AsShape() : context.shapes().Of(value);
+  return IsFullyKnown(shape) ? shape : std::nullopt;
+}
+
 // NOLINTBEGIN(misc-no-recursion): the tracker bounds the depth of the calls.
 absl::Status RetypeCall(const CallSite& site, PassContext& context) {
   const Model& model = context.model();
@@ -76,8 +86,7 @@ absl::Status RetypeCall(const CallSite& site, PassContext& context) {
     const DType wanted = (*site.callees.front()->body)->arguments[index]->output_type();
     if (wanted != DType::kResource || !IsPlainValue(value)) continue;
     if (!copies.tracker.ObstacleIn(site, index, value.dtype()).empty()) continue;
-    PartialShape shape = context.shapes().Of(value);
-    if (!IsFullyKnown(shape)) shape.reset();
+    PartialShape shape = ShapeOfFrozen(value, context);
     absl::StrAppend(&key, index, NameOf(value.dtype()), shape ? ShapeText(*shape) : "", ",");
     changes[index] = {value.dtype(), std::move(shape)};
   }
