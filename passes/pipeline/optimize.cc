@@ -20,6 +20,7 @@
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
 #include "passes/pipeline/unfrozen_state.h"
+#include "passes/transforms/compat/spellings.h"
 
 namespace graphfold {
 namespace {
@@ -64,19 +65,28 @@ absl::StatusOr<v1::PassReport> RunPass(const PassCall& call, Model& model,
 absl::Status RunPasses(absl::Span<const PassCall> calls, Model& model,
                        const Environment& environment, bool keep_diffs, Findings& findings,
                        v1::Report& report) {
+  // Nobody asked for such a step, so the report lists it only if it changed something.
+  const auto run_implied = [&](const PassDef& pass) -> absl::Status {
+    GF_ASSIGN_OR_RETURN(v1::PassReport step,
+                        RunPass({&pass}, model, environment.resources, findings, keep_diffs));
+    if (step.rewrites() > 0) *report.add_passes() = std::move(step);
+    return absl::OkStatus();
+  };
   for (const PassCall& call : calls) {
     GF_RETURN_IF_ERROR(environment.resources.cancellation.Check());
     if (environment.on_progress) {
       v1::Progress progress;
       progress.set_pass_name(std::string(call.pass->name));
-      progress.set_passes_done(report.passes_size());
+      progress.set_passes_done(&call - calls.data());
       progress.set_passes_total(calls.size());
       environment.on_progress(progress);
     }
+    if (call.pass->name == "fold_affine")
+      GF_RETURN_IF_ERROR(run_implied({"respell_layer_norms", RespellLayerNorms}));
     GF_ASSIGN_OR_RETURN(*report.add_passes(),
                         RunPass(call, model, environment.resources, findings, keep_diffs));
   }
-  return absl::OkStatus();
+  return run_implied({"avoid_runtime_faults", AvoidRuntimeFaults});
 }
 
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,

@@ -1,0 +1,86 @@
+// The rows whose safe form is a plain sum in place of a BiasAdd.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "passes/transforms/compat/channels.h"
+#include "passes/transforms/compat/neighbours.h"
+#include "passes/transforms/compat/rules.h"
+
+namespace graphfold {
+namespace {
+
+using enum Op;
+
+// The bias, shaped so that broadcasting puts it on axis 1 of a value of this rank.
+Value BiasAlongFirstAxis(const Node& bias_add, int rank, PassContext& context) {
+  const Value bias = bias_add.input(1);
+  std::vector<int64_t> sizes(rank - 1, 1);
+  sizes[0] = -1;
+  const Tensor shape = Tensor::OfInts(DType::kInt32, {rank - 1}, sizes);
+  Operation reshape = Typed(kReshape, bias_add.output_type(),
+                            {bias, AddConstantBeside(bias_add, bias, "/shape", shape, context)});
+  reshape.attrs.push_back({"Tshape", AttrValue::Type(DType::kInt32)});
+  const std::string name = absl::StrCat(bias_add.name(), "/bias");
+  return context.rewriter().Add(name, std::move(reshape), bias_add.device()).output();
+}
+
+// BiasAdd(x, bias) => AddV2(x, bias), where the bias broadcasts along the channels.
+bool SpellAsSum(const Node& bias_add, PassContext& context) {
+  const std::optional<int> rank =
+      HasChannelsFirst(bias_add) ? context.shapes().RankOf(bias_add.input(0)) : 2;
+  if (!rank || *rank < 2) return false;
+  Value bias = bias_add.input(1);
+  if (const std::optional<Tensor> values = context.constants().TensorOf(bias)) {
+    // A fold makes this a BiasAdd again, with another constant. Naming the constant after the
+    // sum gives the same bytes each time.
+    Shape shape(*rank - 1, 1);
+    shape[0] = values->size();
+    const absl::StatusOr<Tensor> shaped = Tensor::View(values->dtype(), shape, values->bytes());
+    if (!shaped.ok()) return false;
+    bias = AddConstantBeside(bias_add, bias, "/addend", *shaped, context);
+  } else if (*rank > 2) {
+    bias = BiasAlongFirstAxis(bias_add, *rank, context);
+  }
+  const DType dtype = bias_add.output_type();
+  context.rewriter().Redefine(bias_add, Typed(kAddV2, dtype, {bias_add.input(0), bias}));
+  return true;
+}
+
+}  // namespace
+
+// BiasAdd(Conv2D(x, w), bias) => AddV2(Conv2D(x, w), bias), if w is shallower than x.
+bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context) {
+  const Node* convolution = FindEventualInput(bias_add, kConv2D, context.constants());
+  if (convolution == nullptr) return false;
+  // Where a fold may have made the BiasAdd, a doubt counts as groups.
+  const std::optional<bool> has_groups = HasGroups(*convolution, context);
+  if (has_groups == false) return false;
+  if (!has_groups && !context.constants().IsConstant(convolution->input(1))) return false;
+  return SpellAsSum(bias_add, context);
+}
+
+// BiasAdd(x, bias) + c => AddV2(x, bias) + c, if c has the rank of x but lacks its channels.
+// Grappler would make that BiasAdd(c, bias) + x.
+bool UnfuseSwappableBias(const Node& bias_add, PassContext& context) {
+  const auto lacks_channels = [&](Value operand) {
+    const std::optional<ConstantValue> constant = context.constants().Find(operand);
+    if (!constant) return false;
+    const Shape& shape = constant->stored.shape();
+    if (shape.size() < 2) return false;
+    if ((HasChannelsFirst(bias_add) ? shape[1] : shape.back()) != 1) return false;
+    if (SizeOfWeights(bias_add.input(1), 0, context) == 1) return false;
+    const std::optional<int> rank = context.shapes().RankOf(bias_add.input(0));
+    return !rank || *rank == std::ssize(shape);
+  };
+  const auto is_swappable = [&](const Node& reader) {
+    return IsSum(reader.op()) && std::ranges::any_of(reader.inputs(), lacks_channels);
+  };
+  if (!HasEventualReader(bias_add, is_swappable, context.constants())) return false;
+  return SpellAsSum(bias_add, context);
+}
+
+}  // namespace graphfold

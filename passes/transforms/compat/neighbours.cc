@@ -1,0 +1,76 @@
+#include "passes/transforms/compat/neighbours.h"
+
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/str_cat.h"
+
+namespace graphfold {
+namespace {
+
+using enum Op;
+
+// The nodes that one search looks through. This keeps a long chain linear.
+constexpr size_t kMostVisited = 32;
+
+// The input that may take the place of `node`, if Grappler may remove or move it. Most of
+// these go only where they do nothing, or where two cancel.
+std::optional<Value> InputLeftBy(const Node& node, Constants& constants) {
+  // clang-format off
+  switch (node.op()) {
+    case kIdentity: case kStopGradient: case kPreventGradient: case kCast:
+    case kNeg: case kReshape: case kSqueeze: case kExpandDims: case kTranspose: case kSlice:
+    case kStridedSlice: case kTile: case kPad: case kBroadcastTo:
+      return node.input(0);
+    case kAdd: case kAddV2: case kSub: case kMul: case kRealDiv: case kBiasAdd:
+      if (constants.IsConstant(node.input(1))) return node.input(0);
+      if (constants.IsConstant(node.input(0))) return node.input(1);
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+bool IsSum(Op op) { return op == kAdd || op == kAddV2 || op == kSub; }
+
+const Node* FindEventualInput(const Node& reader, Op op, Constants& constants) {
+  std::optional<Value> input = reader.input(0);
+  for (size_t i = 0; input && i < kMostVisited; ++i) {
+    if (input->node->op() == op) return input->node;
+    input = InputLeftBy(*input->node, constants);
+  }
+  return nullptr;
+}
+
+bool HasEventualReader(const Node& node, absl::FunctionRef<bool(const Node&)> is_wanted,
+                       Constants& constants) {
+  absl::InlinedVector<const Node*, kMostVisited> worklist = {&node};
+  for (size_t i = 0; i < worklist.size(); ++i) {
+    for (const Link& use : worklist[i]->uses().subspan(0, kMostVisited)) {
+      const Node& reader = *use.node;
+      if (is_wanted(reader)) return true;
+      // Grappler reassociates sums, whatever their operands.
+      const bool may_go = IsSum(reader.op()) || InputLeftBy(reader, constants);
+      if (may_go && worklist.size() < kMostVisited) worklist.push_back(&reader);
+    }
+  }
+  return false;
+}
+
+Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
+                        const Tensor& value, PassContext& context) {
+  Rewriter& rewriter = context.rewriter();
+  const Node& added =
+      rewriter.Add(absl::StrCat(reader.name(), suffix), Constant(value), reader.device());
+  if (const std::optional<ConstantValue> constant = context.constants().Find(sibling)) {
+    rewriter.AddControls(added, constant->anchors);
+  } else if (context.graph().HasAny(IsEnter)) {
+    rewriter.AddControl(added, *sibling.node);
+  }
+  return added.output();
+}
+
+}  // namespace graphfold

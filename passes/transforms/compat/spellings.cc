@@ -1,0 +1,73 @@
+#include "passes/transforms/compat/spellings.h"
+
+#include <algorithm>
+#include <array>
+
+#include "passes/base/status_macros.h"
+#include "passes/transforms/compat/rules.h"
+
+namespace graphfold {
+namespace {
+
+using enum Op;
+
+struct Spelling {
+  // The name of the rewrite in a report.
+  absl::string_view name;
+  bool (*respell)(const Node&, PassContext&);
+  absl::Span<const Op> starts_from;
+  // A graph that has none of these ops is not searched.
+  absl::Span<const Op> needs;
+};
+
+template <Op... kList>
+constexpr std::array<Op, sizeof...(kList)> kOps = {kList...};
+
+// oneDNN's fusion of this form ignores the graph's epsilon, and mistakes some axes.
+constexpr Spelling kLayerNorm = {"centre_layer_norm", CentreLayerNorm, kOps<kAdd, kAddV2, kSub>,
+                                 kOps<kMean>};
+
+constexpr Spelling kSpellings[] = {
+    kLayerNorm,
+    // oneDNN's fusion of this form takes the statistics of the last axis alone.
+    {"unfuse_layer_norm_of_several_axes", UnfuseLayerNormOfSeveralAxes, kOps<kAddV2>,
+     kOps<kFusedBatchNormV3>},
+    // Without oneDNN, the two are fused into a kernel that refuses groups.
+    {"unfuse_grouped_convolution_bias", UnfuseGroupedConvolutionBias, kOps<kBiasAdd>,
+     kOps<kConv2D>},
+    // The same holds for a batch norm.
+    {"unfuse_grouped_batch_norm", UnfuseGroupedBatchNorm,
+     kOps<kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3>, kOps<kConv2D>},
+    // Grappler swaps an operand with that of a later sum, and the BiasAdd then refuses it.
+    {"unfuse_swappable_bias", UnfuseSwappableBias, kOps<kBiasAdd>, kOps<kAdd, kAddV2, kSub>},
+    // With oneDNN, the convolution and a bias are fused into a kernel that aborts the process.
+    {"split_depthwise_padding", SplitDepthwisePadding, kOps<kDepthwiseConv2dNative>,
+     kOps<kDepthwiseConv2dNative>},
+};
+
+absl::Status Apply(const Spelling& spelling, PassContext& context) {
+  const Graph& graph = context.graph();
+  const auto is_present = [&graph](Op op) { return graph.Has(op); };
+  if (std::ranges::none_of(spelling.needs, is_present) ||
+      std::ranges::none_of(spelling.starts_from, is_present)) {
+    return absl::OkStatus();
+  }
+  for (const Node* node : graph.Nodes()) {
+    if (node->erased() || std::ranges::count(spelling.starts_from, node->op()) == 0) continue;
+    GF_RETURN_IF_ERROR(context.CheckCancelled());
+    context.rewriter().Begin(spelling.name, *node);
+    if (spelling.respell(*node, context)) context.rewriter().EraseOrphans();
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AvoidRuntimeFaults(PassContext& context) {
+  for (const Spelling& spelling : kSpellings) GF_RETURN_IF_ERROR(Apply(spelling, context));
+  return absl::OkStatus();
+}
+
+absl::Status RespellLayerNorms(PassContext& context) { return Apply(kLayerNorm, context); }
+
+}  // namespace graphfold

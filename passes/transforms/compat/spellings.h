@@ -1,0 +1,18 @@
+#pragma once
+
+#include "absl/status/status.h"
+
+// TensorFlow rewrites each graph as it loads it, and gets a few spellings wrong. The table in
+// spellings.cc replaces them with equal ones that it gets right; docs/runtimes.md lists them.
+namespace graphfold {
+
+class PassContext;
+
+// Applies the whole table. Every pipeline ends with this.
+absl::Status AvoidRuntimeFaults(PassContext& context);
+
+// Applies the row for layer norms alone. Its safe form ends in a scale and a shift, which a
+// fold must see now, or a second run would find more to do.
+absl::Status RespellLayerNorms(PassContext& context);
+
+}  // namespace graphfold

@@ -1,0 +1,203 @@
+"""Each spelling that TensorFlow gets wrong as it loads a graph, and its safe form.
+
+A row's test first shows the fault, so it also tells when TensorFlow no longer needs the row.
+"""
+
+import json
+from functools import partial
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from tf_settings import (
+    GRAPPLER_OFF,
+    NO_ONEDNN,
+    ONEDNN,
+    assert_values,
+    call_as_serving,
+    difference,
+    outcomes,
+    run_graph,
+)
+
+tf1 = tf.compat.v1
+RANDOM = np.random.default_rng(7)
+EPSILON = 0.25
+
+
+def random_values(*shape):
+    return RANDOM.uniform(0.5, 1.5, shape).astype(np.float32)
+
+
+@pytest.fixture
+def check_row(cli, tmp_path):
+    """check_row(build, shape, rule, faulty): `build(x)` fails in the setting `faulty` until the
+    rule has respelled it."""
+
+    def check(build, shape, rule, faulty, declared=None):
+        with tf.Graph().as_default() as graph:
+            x = tf1.placeholder(tf.float32, declared or (None, *shape[1:]), "x")
+            tf.identity(build(x), "y")
+        paths = [tmp_path / f"{index}.pb" for index in range(4)]
+        source, respelled, once, twice = paths
+        source.write_bytes(graph.as_graph_def().SerializeToString())
+        job = partial(run_graph, fetches="y:0", feeds={"x:0": random_values(*shape)})
+        expected = GRAPPLER_OFF.run(partial(job, source))
+        assert difference(expected, outcomes(partial(job, source), [faulty])[faulty], 1e-3)
+
+        def optimize(before, after, passes):
+            ends = ["--inputs", "x", "--outputs", "y"]
+            report = tmp_path / "report.json"
+            cli("optimize", before, "-o", after, "--passes", passes, "--report", report, *ends)
+            return json.loads(report.read_text())["passes"]
+
+        last = optimize(source, respelled, "remove_device")[-1]
+        assert last["name"] == "avoid_runtime_faults"
+        assert {rewrite["rule"] for rewrite in last["diff"]} == {rule}
+        optimize(source, once, "inference")
+        optimize(once, twice, "inference")
+        assert once.read_bytes() == twice.read_bytes()
+        for result in (respelled, once):
+            assert_values(partial(job, result), expected)
+
+    return check
+
+
+def normalized(x, axes, parameter_shape):
+    mean, variance = tf.nn.moments(x, axes, keepdims=True)
+    gamma, beta = random_values(*parameter_shape), random_values(*parameter_shape)
+    return tf.nn.batch_normalization(x, mean, variance, beta, gamma, EPSILON)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "parameter_shape"),
+    [
+        ((2, 8), [1], (8,)),
+        ((2, 3, 8), [2], (8,)),
+        ((2, 3, 8), [2], (1, 1, 8)),
+        ((2, 4, 4, 4), [1, 2], (4, 1, 1)),
+        ((2, 2, 3, 4, 4), [2, 3, 4], (1, 2, 3, 1, 1)),
+    ],
+    ids=["rows", "tokens", "reshaped gamma", "instance norm with gamma by row", "group norm"],
+)
+def test_a_norm_is_centred(check_row, shape, axes, parameter_shape):
+    build = partial(normalized, axes=axes, parameter_shape=parameter_shape)
+    check_row(build, shape, "centre_layer_norm", ONEDNN)
+
+
+def test_the_scale_and_shift_of_a_layer_norm_fold_in_the_first_run(check_row):
+    def build(x):
+        return tf.matmul(normalized(x, [1], (8,)), random_values(8, 4))
+
+    check_row(build, (2, 8), "centre_layer_norm", ONEDNN)
+
+
+@pytest.mark.parametrize("parameter_shape", [(3, 4), (4,)])
+def test_a_layer_norm_of_several_axes_is_not_fused(check_row, parameter_shape):
+    def build(x):
+        count = tf.shape(x)[:1]
+        rows = tf.reshape(x, [1, count[0], 12, 1])
+        y, _, _ = tf1.nn.fused_batch_norm(
+            rows, tf.fill(count, 1.0), tf.fill(count, 0.0), epsilon=EPSILON, data_format="NCHW"
+        )
+        y = tf.reshape(y, [-1, 3, 4])
+        return y * random_values(*parameter_shape) + random_values(*parameter_shape)
+
+    check_row(build, (2, 3, 4), "unfuse_layer_norm_of_several_axes", ONEDNN)
+
+
+def grouped(x):
+    return tf.nn.conv2d(x, random_values(2, 2, 2, 6), 1, "SAME")
+
+
+@pytest.mark.parametrize(
+    "between",
+    [lambda y: y, tf.identity, lambda y: y * random_values(6), lambda y: tf.squeeze(y, [1])],
+    ids=["nothing", "identity", "scale", "squeeze"],
+)
+@pytest.mark.parametrize("declared", [(2, 1, 5, 4), (None,) * 4], ids=["known", "unknown"])
+def test_a_grouped_convolution_gets_a_plain_sum(check_row, between, declared):
+    def build(x):
+        return tf.nn.relu(tf.nn.bias_add(between(grouped(x)), random_values(6)))
+
+    check_row(build, (2, 1, 5, 4), "unfuse_grouped_convolution_bias", NO_ONEDNN, declared=declared)
+
+
+@pytest.mark.parametrize("is_folded", [True, False])
+def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded):
+    def build(x):
+        gamma = random_values(6) if is_folded else tf.tile(x[0, 0, 0, :3], [2])
+        parameters = [gamma, *(random_values(6) for _ in range(3))]
+        return tf1.nn.fused_batch_norm(grouped(x), *parameters, is_training=False)[0]
+
+    check_row(build, (2, 3, 5, 4), "unfuse_grouped_batch_norm", NO_ONEDNN)
+
+
+@pytest.mark.parametrize(
+    ("layout", "offset"),
+    [("NHWC", (1, 4, 4, 1)), ("NHWC", (1, 1, 1, 1)), ("NCHW", (1, 1, 4, 4))],
+)
+def test_a_bias_is_not_swapped_with_a_constant_that_lacks_channels(check_row, layout, offset):
+    def build(x):
+        return tf.nn.bias_add(tf.tanh(x), random_values(4), layout) + random_values(*offset)
+
+    check_row(build, (2, 4, 4, 4), "unfuse_swappable_bias", ONEDNN)
+
+
+@pytest.mark.parametrize("add", [tf.nn.bias_add, tf.add])
+def test_a_depthwise_convolution_pads_apart(check_row, add):
+    def build(x):
+        padding = [[0, 0], [1, 0], [2, 1], [0, 0]]
+        y = tf1.nn.depthwise_conv2d_native(x, random_values(2, 3, 3, 1), [1] * 4, padding)
+        return add(y, random_values(3))
+
+    check_row(build, (2, 4, 5, 3), "split_depthwise_padding", ONEDNN)
+
+
+def norm_layers(layers):
+    """Each with the shape of its input."""
+    layer_norm, group_norm = layers.LayerNormalization, layers.GroupNormalization
+    # Keras 2 spells a layer norm as a FusedBatchNorm, unless its epsilon is tiny.
+    for epsilon in (1e-6, EPSILON):
+        yield layer_norm(epsilon=epsilon), (8,)
+        yield layer_norm(epsilon=epsilon), (3, 8)
+        yield layer_norm(epsilon=epsilon), (3, 3, 8)
+        yield layer_norm(epsilon=epsilon, center=False), (3, 8)
+        yield layer_norm(epsilon=epsilon, scale=False), (3, 8)
+        yield layer_norm(epsilon=epsilon, axis=1), (8, 8)
+        yield layer_norm(epsilon=epsilon, axis=[1, 2]), (3, 8)
+    for groups in (1, 2, 4):
+        yield group_norm(groups, epsilon=EPSILON), (4,)
+        yield group_norm(groups, epsilon=EPSILON), (4, 4)
+        yield group_norm(groups, epsilon=EPSILON), (4, 4, 4)
+        yield group_norm(groups, epsilon=EPSILON, axis=1), (4, 4, 4)
+
+
+@pytest.mark.parametrize("batch", [None, 2])
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
+def test_frozen_keras_norms_keep_their_values(cli, tmp_path, library, batch):
+    layers, shapes = zip(*norm_layers(library.layers), strict=True)
+    module = tf.Module()
+    module.weights = []
+    for layer, shape in zip(layers, shapes, strict=True):
+        layer.build((batch, *shape))
+        layer.set_weights([random_values(*weight.shape) for weight in layer.weights])
+        module.weights += [w if isinstance(w, tf.Variable) else w.value for w in layer.weights]
+    specs = [tf.TensorSpec((batch, *shape), name=f"x{i}") for i, shape in enumerate(shapes)]
+
+    @tf.function(input_signature=specs, autograph=False)
+    def serve(*inputs):
+        return {f"y{i}": layers[i](x) for i, x in enumerate(inputs)}
+
+    before, after = tmp_path / "before", tmp_path / "after"
+    tf.saved_model.save(module, before, {"serving_default": serve})
+    cli("optimize", before, "-o", after)
+    # The inputs vary little, so that a wrong epsilon shows.
+    inputs = {f"x{i}": (random_values(2, *shape) - 1) / 8 for i, shape in enumerate(shapes)}
+    original, result = (
+        partial(call_as_serving, folder, "serving_default", **inputs) for folder in (before, after)
+    )
+    # oneDNN fails on the original's layer norm of two axes.
+    assert_values(result, NO_ONEDNN.run(original))
