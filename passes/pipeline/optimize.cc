@@ -1,5 +1,6 @@
 #include "passes/pipeline/optimize.h"
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <new>
@@ -67,8 +68,11 @@ absl::Status RunPasses(absl::Span<const PassCall> calls, Model& model,
                        v1::Report& report) {
   // Nobody asked for such a step, so the report lists it only if it changed something.
   const auto run_implied = [&](const PassDef& pass) -> absl::Status {
+    PassCall call = {&pass};
+    if (std::ranges::any_of(report.passes(), &v1::PassReport::rewrites))
+      call.arguments.Add(kIsGraphEdited, "true");
     GF_ASSIGN_OR_RETURN(v1::PassReport step,
-                        RunPass({&pass}, model, environment.resources, findings, keep_diffs));
+                        RunPass(call, model, environment.resources, findings, keep_diffs));
     if (step.rewrites() > 0) *report.add_passes() = std::move(step);
     return absl::OkStatus();
   };

@@ -1,18 +1,17 @@
 """Random graphs keep their values in real TensorFlow, which also checks the tests' interpreter.
 
-GRAPHFOLD_SEEDS=FIRST,COUNT chooses other graphs or more of them.
+A result must be right in each setting in which its original is. GRAPHFOLD_SEEDS=FIRST,COUNT chooses
+other graphs or more of them.
 """
 
-import itertools
-import multiprocessing
 import os
 import subprocess
 from collections import Counter
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
-import pytest
 import tensorflow.compat.v1 as tf
+from tf_settings import GRAPPLER_OFF, SETTINGS, CannotRun, outcomes, run_graph
 
 FIRST, COUNT = map(int, os.environ.get("GRAPHFOLD_SEEDS", "0,40").split(","))
 PIPELINES = [
@@ -38,61 +37,25 @@ def values_under(prefix, graph):
     }
 
 
-class CannotRun(Exception):
-    pass
+def running(graph, feeds, fetches):
+    tensors = {f"{name}:0": value for name, value in feeds.items()}
+    return partial(run_graph, graph, {name: f"{name}:0" for name in fetches}, tensors)
 
 
-def without_optimizers(graph, config):
-    """A function that TensorFlow does not inline is optimized, and a few come out wrong."""
-    bodies = (function.node_def for function in graph.library.function)
-    for node in itertools.chain(graph.node, *bodies):
-        if node.op.endswith("PartitionedCall"):
-            node.attr["config_proto"].s = config.SerializeToString()
-        elif node.op in ("If", "StatelessIf"):
-            node.attr["_lower_using_switch_merge"].b = True
-    return graph
-
-
-def run(graph, feeds, fetches):
-    config = tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
-    try:
-        with tf.Graph().as_default(), tf.Session(config=config) as session:
-            tf.import_graph_def(without_optimizers(tf.GraphDef.FromString(graph), config), name="")
-            return session.run(
-                {name: name + ":0" for name in fetches},
-                {name + ":0": value for name, value in feeds.items()},
-            )
-    except (tf.errors.OpError, ValueError) as error:
-        raise CannotRun(str(error)[:400]) from None
-
-
-class TensorFlowProcess:
-    """Runs graphs in a child process, since TensorFlow aborts on a few odd ones."""
-
-    def __init__(self):
-        self._start()
-
-    def _start(self):
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-    def run(self, graph, feeds, fetches):
-        try:
-            return self.pool.submit(run, graph.SerializeToString(), feeds, list(fetches)).result()
-        except BrokenProcessPool:
-            self._start()
-            raise CannotRun("TensorFlow aborts") from None
-
-
-@pytest.fixture
-def tensorflow():
-    process = TensorFlowProcess()
-    yield process
-    process.pool.shutdown()
+def weights_of(graph):
+    """Fed, they are as opaque to Grappler as the variables of a model that is not yet frozen."""
+    constants = (node for node in graph.node if node.op == "Const" and not node.input)
+    return {
+        node.name: tf.make_ndarray(node.attr["value"].tensor)
+        for node in constants
+        if node.attr["value"].tensor.tensor_shape.dim
+        and tf.as_dtype(node.attr["dtype"].type).is_floating
+    }
 
 
 def difference(expected, actual, graph):
+    if isinstance(actual, CannotRun):
+        return str(actual)
     types = {value.type for node in graph.node for value in node.attr.values()}
     tolerance = next(t for dtype, t in TOLERANCES.items() if dtype.as_datatype_enum in types)
     for name in expected:
@@ -105,17 +68,23 @@ def difference(expected, actual, graph):
     return None
 
 
-def faults_of(path, cli, tensorflow, counts):
+def is_right(setting, job, expected, graph):
+    return not difference(expected, outcomes(job, [setting])[setting], graph)
+
+
+def faults_of(path, cli, counts):
     graph, values = read(path), read(path.with_suffix(".values.pb"))
     feeds, interpreted = values_under("feed/", values), values_under("fetch/", values)
+    frozen = running(graph, feeds, interpreted)
     try:
-        expected = tensorflow.run(graph, feeds, interpreted)
+        expected = GRAPPLER_OFF.run(frozen)
     except CannotRun:
         # On a CPU, TensorFlow lacks many ops for channels-first data and for 16-bit types.
         counts["graphs that TensorFlow cannot run"] += 1
         return
     counts["graphs"] += 1
     yield "the interpreter", difference(expected, interpreted, graph)
+    unfrozen = running(graph, weights_of(graph) | feeds, expected)
     out = path.with_suffix(".out.pb")
     ends = ["--inputs", ",".join(feeds), "--outputs", ",".join(expected)]
     for passes in PIPELINES:
@@ -123,23 +92,30 @@ def faults_of(path, cli, tensorflow, counts):
         if (result := read(out)) == graph:
             continue
         counts["changed results"] += 1
-        try:
-            yield passes, difference(expected, tensorflow.run(result, feeds, expected), graph)
-        except CannotRun as error:
-            yield passes, str(error)
+        # Only `inference` freezes, and so answers for a model that had variables.
+        originals = [frozen, unfrozen] if passes == "inference" else [frozen]
+        for setting, actual in outcomes(running(result, feeds, expected)).items():
+            fault = difference(expected, actual, graph)
+            if not fault:
+                counts[f"right with {setting}"] += 1
+            elif any(is_right(setting, job, expected, graph) for job in originals):
+                yield f"{passes}, {setting}", fault
+            else:
+                counts[f"wrong like their original with {setting}"] += 1
 
 
-def test_random_graphs_keep_their_values(cli, graphfold_program, tensorflow, tmp_path):
+def test_random_graphs_keep_their_values(cli, graphfold_program, tmp_path):
     maker = graphfold_program.with_name("write_random_graphs")
     subprocess.run([maker, tmp_path, str(FIRST), str(COUNT)], check=True)
     counts = Counter()
     faults = [
         f"seed {seed}, {culprit}: {fault}"
         for seed in range(FIRST, FIRST + COUNT)
-        for culprit, fault in faults_of(tmp_path / f"{seed}.pb", cli, tensorflow, counts)
+        for culprit, fault in faults_of(tmp_path / f"{seed}.pb", cli, counts)
         if fault
     ]
     print(dict(counts))
     assert not faults, "\n".join(faults)
     assert counts["graphs"] > COUNT / 2
     assert counts["changed results"] > COUNT
+    assert all(counts[f"right with {setting}"] > COUNT / 2 for setting in SETTINGS)

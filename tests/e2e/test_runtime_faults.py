@@ -15,6 +15,7 @@ from tf_settings import (
     GRAPPLER_OFF,
     NO_ONEDNN,
     ONEDNN,
+    SETTINGS,
     assert_values,
     call_as_serving,
     difference,
@@ -36,7 +37,7 @@ def check_row(cli, tmp_path):
     """check_row(build, shape, rule, faulty): `build(x)` fails in the setting `faulty` until the
     rule has respelled it."""
 
-    def check(build, shape, rule, faulty, declared=None):
+    def check(build, shape, rule, faulty, settings=SETTINGS, declared=None):
         with tf.Graph().as_default() as graph:
             x = tf1.placeholder(tf.float32, declared or (None, *shape[1:]), "x")
             tf.identity(build(x), "y")
@@ -53,14 +54,14 @@ def check_row(cli, tmp_path):
             cli("optimize", before, "-o", after, "--passes", passes, "--report", report, *ends)
             return json.loads(report.read_text())["passes"]
 
-        last = optimize(source, respelled, "remove_device")[-1]
+        last = optimize(source, respelled, "set_device(device=/device:CPU:0)")[-1]
         assert last["name"] == "avoid_runtime_faults"
         assert {rewrite["rule"] for rewrite in last["diff"]} == {rule}
         optimize(source, once, "inference")
         optimize(once, twice, "inference")
         assert once.read_bytes() == twice.read_bytes()
         for result in (respelled, once):
-            assert_values(partial(job, result), expected)
+            assert_values(partial(job, result), expected, settings=settings)
 
     return check
 
@@ -132,7 +133,16 @@ def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded)
         parameters = [gamma, *(random_values(6) for _ in range(3))]
         return tf1.nn.fused_batch_norm(grouped(x), *parameters, is_training=False)[0]
 
-    check_row(build, (2, 3, 5, 4), "unfuse_grouped_batch_norm", NO_ONEDNN)
+    check_row(build, (2, 3, 5, 4), "unfuse_batch_norm", NO_ONEDNN)
+
+
+def test_a_batch_norm_of_another_layout_is_not_fused(check_row):
+    def build(x):
+        y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME")
+        parameters = [random_values(4) for _ in range(4)]
+        return tf1.nn.fused_batch_norm(y, *parameters, data_format="NCHW", is_training=False)[0]
+
+    check_row(build, (2, 4, 4, 4), "unfuse_batch_norm", ONEDNN)
 
 
 @pytest.mark.parametrize(
@@ -141,9 +151,29 @@ def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded)
 )
 def test_a_bias_is_not_swapped_with_a_constant_that_lacks_channels(check_row, layout, offset):
     def build(x):
-        return tf.nn.bias_add(tf.tanh(x), random_values(4), layout) + random_values(*offset)
+        # Grappler knows no rank of what is fed.
+        y = tf.reshape(x, [-1, 4, 4, 4])
+        return tf.nn.bias_add(y, random_values(4), layout) + random_values(*offset)
 
     check_row(build, (2, 4, 4, 4), "unfuse_swappable_bias", ONEDNN)
+
+
+def test_a_bias_of_another_layout_is_not_fused(check_row):
+    def build(x):
+        y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME", "NCHW")
+        return tf.nn.bias_add(y, random_values(4), "NHWC")
+
+    # Only oneDNN runs a convolution whose channels come first.
+    check_row(build, (2, 4, 4, 4), "unfuse_bias_of_other_layout", ONEDNN, [GRAPPLER_OFF, ONEDNN])
+
+
+@pytest.mark.parametrize("first", [tf.identity, lambda y: y * random_values(4)], ids=["2", "3"])
+def test_scales_are_kept_from_a_convolution(check_row, first):
+    def build(x):
+        y = tf.nn.conv2d(tf.reshape(x, [-1, 4, 4, 4]), random_values(1, 1, 4, 4), 1, "SAME")
+        return first(y) * random_values(4, 1) / random_values(4)
+
+    check_row(build, (2, 4, 4, 4), "separate_scales_from_convolution", NO_ONEDNN)
 
 
 @pytest.mark.parametrize("add", [tf.nn.bias_add, tf.add])

@@ -24,7 +24,8 @@ std::string GraphDraft::Node(const std::string& op, const std::vector<std::strin
   if (!scope.nodes.empty() && OneIn(5 * calm_)) {
     list += ", ^" + scope.nodes[Between(0, std::ssize(scope.nodes) - 1)];
   }
-  return Add(op + "(" + list + ") " + attributes, /*may_be_fed=*/true);
+  // TensorFlow may run an If though it is fed.
+  return Add(op + "(" + list + ") " + attributes, /*may_be_fed=*/!op.ends_with("If"));
 }
 
 std::string GraphDraft::Add(const std::string& definition, bool may_be_fed) {

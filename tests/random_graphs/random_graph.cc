@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tests/random_graphs/layerless_draft.h"
+#include "tests/random_graphs/fusible_draft.h"
 
 // Where two calls draw random numbers, they stand in separate statements or in a braced
 // list, whose order the language fixes.
 namespace graphfold::test {
 namespace {
 
-class Generator : LayerlessDraft {
+class Generator : FusibleDraft {
  public:
-  using LayerlessDraft::LayerlessDraft;
+  using FusibleDraft::FusibleDraft;
 
   std::string Generate() {
     Flow x = Input();
@@ -46,6 +46,7 @@ class Generator : LayerlessDraft {
 
   Flow Step(const Flow& x) {
     if (Count(x.dims) > 200) return Scalings(x);
+    if (OneIn(3)) return Fusible(x);
     const int64_t choice = Between(0, 19);
     if (choice < 6) return Scalings(Passage(Layer(x)));
     if (choice < 7) return Scalings(OneIn(3) ? Stack(x) : Sum(x));
@@ -58,6 +59,16 @@ class Generator : LayerlessDraft {
     if (choice < 17) return Residual(x);
     if (choice < 18) return OneIn(4) ? Loop(x) : Branches(x);
     return choice < 19 ? Call(x) : Scalings(x);
+  }
+
+  // What TensorFlow fuses, or does once a fold has tidied it.
+  Flow Fusible(const Flow& x) {
+    const bool is_normalization = OneIn(4);
+    Flow y = is_normalization ? Normalization(x) : Layer(x);
+    if (!is_normalization) y = OneIn(2) ? Bias(y) : Scalings(y);
+    if (y.dims == x.dims && OneIn(2)) y.name = Node("AddV2", {y.name, x.name});
+    if (OneIn(3)) y = Broadcast(y);
+    return OneIn(3) ? y : Activation(y);
   }
 
   // What stands between a layer and a scaling, if anything.
@@ -88,27 +99,50 @@ class Generator : LayerlessDraft {
 
   Flow Layer(const Flow& x) { return x.rank() < 4 || OneIn(10) ? MatMul(x) : Convolution(x); }
 
+  struct Window {
+    Dims sizes;
+    std::string attributes;
+    // Its channels are still those of the input.
+    Flow result;
+  };
+
+  Window Slide(const Flow& x, int64_t channel_axis, bool is_transposed, bool keep_shape) {
+    const bool is_plain_2d = x.rank() == 4 && !is_transposed;
+    const std::string padding =
+        keep_shape ? "SAME" : Pick({"SAME", "VALID", is_plain_2d ? "EXPLICIT" : "VALID"});
+    const int64_t stride = !keep_shape && OneIn(4) ? 2 : 1;
+    const bool is_dilated = is_plain_2d && stride == 1 && padding == "SAME" && OneIn(6);
+    Window window{.result = x};
+    Dims strides(x.rank(), 1);
+    Dims dilations(x.rank(), 1);
+    Dims paddings(2 * x.rank(), 0);
+    for (int64_t i = 1; i < x.rank(); ++i) {
+      if (i == channel_axis) continue;
+      window.sizes.push_back(Between(1, std::min<int64_t>(x.dims[i], 2)));
+      strides[i] = stride;
+      dilations[i] = 2;
+      int64_t rim = padding == "SAME" ? 0 : window.sizes.back() - 1;
+      for (const int64_t side : {2 * i, 2 * i + 1}) {
+        paddings[side] = padding == "EXPLICIT" ? Between(0, 1) : 0;
+        rim -= paddings[side];
+      }
+      window.result.dims[i] =
+          is_transposed ? x.dims[i] * stride + rim : (x.dims[i] - rim + stride - 1) / stride;
+    }
+    window.attributes = absl::StrCat("strides=", ListText(strides), " padding=", padding, " ");
+    if (is_dilated) window.attributes += "dilations=" + ListText(dilations) + " ";
+    if (padding == "EXPLICIT") window.attributes += "explicit_paddings=" + ListText(paddings) + " ";
+    return window;
+  }
+
   Flow Convolution(const Flow& x, bool keep_shape = false) {
     const bool first = ChannelsFirst();
     const int64_t axis = first ? 1 : x.rank() - 1;
     const bool is_2d = x.rank() == 4;
-    const std::string kind = keep_shape ? "plain" : Pick({"plain", "plain", "split", "transposed"});
-    const bool is_same = keep_shape || OneIn(2);
-    const int64_t stride = !keep_shape && OneIn(4) ? 2 : 1;
-    Flow y = x;
-    Dims filter;
-    Dims strides(x.rank(), 1);
-    for (int64_t i = 1; i < x.rank(); ++i) {
-      if (i == axis) continue;
-      filter.push_back(Between(1, std::min<int64_t>(x.dims[i], 2)));
-      strides[i] = stride;
-      const int64_t rim = is_same ? 0 : filter.back() - 1;
-      y.dims[i] =
-          kind == "transposed" ? x.dims[i] * stride + rim : (x.dims[i] - rim + stride - 1) / stride;
-    }
-    const std::string attributes =
-        absl::StrCat("strides=", ListText(strides), " padding=", is_same ? "SAME " : "VALID ",
-                     Format(first, x.rank()));
+    const std::string kind =
+        keep_shape ? "plain" : Pick({"plain", "plain", "grouped", "depthwise", "transposed"});
+    auto [filter, attributes, y] = Slide(x, axis, kind == "transposed", keep_shape);
+    attributes += Format(first, x.rank());
     const int64_t in = x.dims[axis];
     const int64_t out = y.dims[axis] = keep_shape || OneIn(2) ? in : Between(1, 4);
     std::string op = is_2d ? "Conv2D" : "Conv3D";
@@ -117,9 +151,11 @@ class Generator : LayerlessDraft {
       op += is_2d ? "BackpropInput" : "BackpropInputV2";
       return {Node(op, {Ints(y.dims), Floats(filter), x.name}, attributes), y.dims};
     }
-    if (kind == "split" && is_2d && in % 2 == 0 && out % 2 == 0) {
-      filter.insert(filter.end(), {in / 2, out});
-    } else if (kind == "split" && is_2d) {
+    if (kind == "grouped" && is_2d) {
+      const int64_t groups = in % 2 == 0 ? 2 : in;
+      y.dims[axis] = groups * Between(1, 2);
+      filter.insert(filter.end(), {in / groups, y.dims[axis]});
+    } else if (kind == "depthwise" && is_2d) {
       op = "DepthwiseConv2dNative";
       filter.insert(filter.end(), {in, Between(1, 2)});
       y.dims[axis] = in * filter.back();

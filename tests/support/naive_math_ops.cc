@@ -32,6 +32,8 @@ constexpr std::pair<const char*, Unary> kUnaryOps[] = {
     {"Round", [](double x) { return std::nearbyint(x); }},
     {"Tanh", [](double x) { return std::tanh(x); }},
     {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }},
+    {"Erf", [](double x) { return std::erf(x); }},
+    {"Softplus", [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
     {"Relu", [](double x) { return Larger(x, 0); }},
     {"Relu6", [](double x) { return Smaller(Larger(x, 0), 6); }},
     {"Elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},

@@ -28,13 +28,21 @@ Value BiasAlongFirstAxis(const Node& bias_add, int rank, PassContext& context) {
   return context.rewriter().Add(name, std::move(reshape), bias_add.device()).output();
 }
 
+bool IsAllZeros(const Tensor& tensor) {
+  const std::optional<std::vector<double>> values = tensor.Doubles();
+  return values && std::ranges::count(*values, 0.0) == tensor.size();
+}
+
 // BiasAdd(x, bias) => AddV2(x, bias), where the bias broadcasts along the channels.
 bool SpellAsSum(const Node& bias_add, PassContext& context) {
   const std::optional<int> rank =
       HasChannelsFirst(bias_add) ? context.shapes().RankOf(bias_add.input(0)) : 2;
-  if (!rank || *rank < 2) return false;
+  // Versions of TensorFlow disagree on the first axis of a BiasAdd of rank 3.
+  if (!rank || *rank < 2 || *rank == 3) return false;
   Value bias = bias_add.input(1);
   if (const std::optional<Tensor> values = context.constants().TensorOf(bias)) {
+    // Grappler drops a bias of zeros before it can do harm.
+    if (IsAllZeros(*values)) return false;
     // A fold makes this a BiasAdd again, with another constant. Naming the constant after the
     // sum gives the same bytes each time.
     Shape shape(*rank - 1, 1);
@@ -54,12 +62,21 @@ bool SpellAsSum(const Node& bias_add, PassContext& context) {
 
 // BiasAdd(Conv2D(x, w), bias) => AddV2(Conv2D(x, w), bias), if w is shallower than x.
 bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context) {
-  const Node* convolution = FindEventualInput(bias_add, kConv2D, context.constants());
+  const Node* convolution = FindEventualInput(bias_add, {kConv2D}, context.constants());
   if (convolution == nullptr) return false;
   // Where a fold may have made the BiasAdd, a doubt counts as groups.
   const std::optional<bool> has_groups = HasGroups(*convolution, context);
   if (has_groups == false) return false;
   if (!has_groups && !context.constants().IsConstant(convolution->input(1))) return false;
+  return SpellAsSum(bias_add, context);
+}
+
+// BiasAdd(conv(x, w), bias) => AddV2(conv(x, w), bias), if only one of the two has its channels
+// first.
+bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context) {
+  const Node* convolution =
+      FindEventualInput(bias_add, {kConv2D, kConv3D, kDepthwiseConv2dNative}, context.constants());
+  if (convolution == nullptr || !MixesLayouts(*convolution, bias_add, context)) return false;
   return SpellAsSum(bias_add, context);
 }
 

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "passes/transforms/compat/channels.h"
 #include "passes/transforms/compat/neighbours.h"
 #include "passes/transforms/compat/rules.h"
@@ -16,7 +15,7 @@ using enum Op;
 // Keras 2 normalizes each row of a reshaped input with a batch norm that trains.
 const Node* RowNormalizerBehind(Value value, Constants& constants) {
   if (value.node->op() != kReshape) return nullptr;
-  const Node* source = FindEventualInput(*value.node, kFusedBatchNormV3, constants);
+  const Node* source = FindEventualInput(*value.node, {kFusedBatchNormV3}, constants);
   return source != nullptr && source->BoolAttr("is_training") == true ? source : nullptr;
 }
 
@@ -56,17 +55,17 @@ bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context) {
   return false;
 }
 
-// FusedBatchNorm(Conv2D(x, w)) => FusedBatchNorm(Snapshot(Conv2D(x, w))), if w is shallower than
-// x. Grappler keeps a Snapshot, where it would remove an Identity.
-bool UnfuseGroupedBatchNorm(const Node& batch_norm, PassContext& context) {
+// FusedBatchNorm(Conv2D(x, w)) => FusedBatchNorm(Snapshot(Conv2D(x, w))), if the convolution has
+// groups or the other layout.
+bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context) {
   if (batch_norm.BoolAttr("is_training") == true) return false;
-  const Node* convolution = FindEventualInput(batch_norm, kConv2D, context.constants());
-  if (convolution == nullptr || HasGroups(*convolution, context) != true) return false;
-  Rewriter& rewriter = context.rewriter();
-  const Node& snapshot = rewriter.Add(
-      absl::StrCat(batch_norm.name(), "/unfused"),
-      Typed(kSnapshot, batch_norm.output_type(), {batch_norm.input(0)}), batch_norm.device());
-  rewriter.SetInput(batch_norm, 0, snapshot.output());
+  const Node* convolution = FindEventualInput(batch_norm, {kConv2D}, context.constants());
+  if (convolution == nullptr) return false;
+  if (!MixesLayouts(*convolution, batch_norm, context) &&
+      HasGroups(*convolution, context) != true) {
+    return false;
+  }
+  InsertSnapshot(batch_norm, 0, context.rewriter());
   return true;
 }
 

@@ -99,7 +99,7 @@ class Matcher {
     for (const int mean_slot : {0, 1}) {
       const Term mean = Bare({shift.value.node->input(mean_slot), shift.is_negated});
       const Term inv = Bare({shift.value.node->input(1 - mean_slot)});
-      if (!Is(mean.value, kMean) || !mean.is_negated || inv.is_negated) continue;
+      if (mean.value.node->op() != kMean || !mean.is_negated || inv.is_negated) continue;
       for (const int x_slot : {0, 1}) {
         const Term factor = Bare({scaled.value.node->input(1 - x_slot)});
         if (factor.is_negated || !AreEqual(factor.value, inv.value)) continue;
@@ -132,7 +132,9 @@ class Matcher {
   }
 
   // Grappler turns the power -0.5 into Rsqrt.
-  static bool IsInverseRoot(Value value) { return Is(value, kRsqrt) || Is(value, kPow); }
+  static bool IsInverseRoot(Value value) {
+    return value.node->op() == kRsqrt || value.node->op() == kPow;
+  }
 
   NodeList anchors_;
 };

@@ -4,6 +4,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "passes/transforms/compat/spellings.h"
 
 namespace graphfold {
 namespace {
@@ -36,10 +37,10 @@ std::optional<Value> InputLeftBy(const Node& node, Constants& constants) {
 
 bool IsSum(Op op) { return op == kAdd || op == kAddV2 || op == kSub; }
 
-const Node* FindEventualInput(const Node& reader, Op op, Constants& constants) {
+const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants) {
   std::optional<Value> input = reader.input(0);
   for (size_t i = 0; input && i < kMostVisited; ++i) {
-    if (input->node->op() == op) return input->node;
+    if (std::ranges::count(ops, input->node->op()) > 0) return input->node;
     input = InputLeftBy(*input->node, constants);
   }
   return nullptr;
@@ -58,6 +59,20 @@ bool HasEventualReader(const Node& node, absl::FunctionRef<bool(const Node&)> is
     }
   }
   return false;
+}
+
+bool MixesLayouts(const Node& convolution, const Node& reader, PassContext& context) {
+  if (context.arguments().Bool(kIsGraphEdited) != true) return false;
+  return HasChannelsFirst(convolution) != HasChannelsFirst(reader) &&
+         FindEventualInput(reader, {kTranspose, convolution.op()}, context.constants()) ==
+             &convolution;
+}
+
+void InsertSnapshot(const Node& reader, int slot, Rewriter& rewriter) {
+  const Node& snapshot =
+      rewriter.Add(absl::StrCat(reader.name(), "/unfused"),
+                   Typed(kSnapshot, reader.output_type(), {reader.input(slot)}), reader.device());
+  rewriter.SetInput(reader, slot, snapshot.output());
 }
 
 Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,

@@ -7,15 +7,24 @@
 // are none in the file. These searches are bounded, and err on the side of finding one.
 namespace graphfold {
 
-// The node of this op whose output `reader` may come to read as its first input; or null.
-const Node* FindEventualInput(const Node& reader, Op op, Constants& constants);
+// The node of one of `ops` whose output `reader` may come to read as its first input; or null.
+const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants);
 
 // Whether a node that `is_wanted` may come to read the output of `node`.
 bool HasEventualReader(const Node& node, absl::FunctionRef<bool(const Node&)> is_wanted,
                        Constants& constants);
 
+// Whether only one of a convolution and its eventual reader has its channels first, though no
+// Transpose lies between them. False in a graph that no pass has edited: a fold that refuses
+// such a pair promises to leave the graph as it is.
+bool MixesLayouts(const Node& convolution, const Node& reader, PassContext& context);
+
 // Add, AddV2 or Sub.
 bool IsSum(Op op);
+
+// Puts a Snapshot before one input of `reader`. Grappler keeps it, where it would remove an
+// Identity, and it copies nothing that only it reads.
+void InsertSnapshot(const Node& reader, int slot, Rewriter& rewriter);
 
 // Adds a Const for `reader`, in the branch and loop frame of `sibling`, another of its inputs.
 Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,

@@ -8,9 +8,11 @@ namespace graphfold {
 
 bool CentreLayerNorm(const Node& sum, PassContext& context);
 bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context);
-bool UnfuseGroupedBatchNorm(const Node& batch_norm, PassContext& context);
+bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context);
 bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context);
+bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context);
 bool UnfuseSwappableBias(const Node& bias_add, PassContext& context);
+bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
 
 }  // namespace graphfold

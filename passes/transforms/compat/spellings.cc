@@ -35,9 +35,15 @@ constexpr Spelling kSpellings[] = {
     // Without oneDNN, the two are fused into a kernel that refuses groups.
     {"unfuse_grouped_convolution_bias", UnfuseGroupedConvolutionBias, kOps<kBiasAdd>,
      kOps<kConv2D>},
-    // The same holds for a batch norm.
-    {"unfuse_grouped_batch_norm", UnfuseGroupedBatchNorm,
+    // The kernel that a convolution and a batch norm become has one layout, and refuses groups.
+    {"unfuse_batch_norm", UnfuseBatchNorm,
      kOps<kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3>, kOps<kConv2D>},
+    // The fused kernel has one layout, and so adds the bias along the wrong axis or aborts.
+    {"unfuse_bias_of_other_layout", UnfuseBiasOfOtherLayout, kOps<kBiasAdd>,
+     kOps<kConv2D, kConv3D, kDepthwiseConv2dNative>},
+    // Grappler multiplies the two constants, and then aborts on the stale shape of their product.
+    {"separate_scales_from_convolution", SeparateScalesFromConvolution, kOps<kMul, kRealDiv>,
+     kOps<kConv2D, kConv3D>},
     // Grappler swaps an operand with that of a later sum, and the BiasAdd then refuses it.
     {"unfuse_swappable_bias", UnfuseSwappableBias, kOps<kBiasAdd>, kOps<kAdd, kAddV2, kSub>},
     // With oneDNN, the convolution and a bias are fused into a kernel that aborts the process.

@@ -8,6 +8,9 @@ namespace graphfold {
 
 class PassContext;
 
+// The one argument of AvoidRuntimeFaults: whether an earlier pass changed something.
+inline constexpr char kIsGraphEdited[] = "is_graph_edited";
+
 // Applies the whole table. Every pipeline ends with this.
 absl::Status AvoidRuntimeFaults(PassContext& context);
 
