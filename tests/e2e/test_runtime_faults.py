@@ -37,19 +37,20 @@ def check_row(cli, tmp_path):
     """check_row(build, shape, rule, faulty): `build(x)` fails in the setting `faulty` until the
     rule has respelled it."""
 
-    def check(build, shape, rule, faulty, settings=SETTINGS, declared=None):
+    def check(build, shape, rule, faulty, settings=SETTINGS, declared=None, fed=("x",)):
         with tf.Graph().as_default() as graph:
             x = tf1.placeholder(tf.float32, declared or (None, *shape[1:]), "x")
             tf.identity(build(x), "y")
         paths = [tmp_path / f"{index}.pb" for index in range(4)]
         source, respelled, once, twice = paths
         source.write_bytes(graph.as_graph_def().SerializeToString())
-        job = partial(run_graph, fetches="y:0", feeds={"x:0": random_values(*shape)})
+        feeds = {f"{name}:0": random_values(*shape) for name in fed}
+        job = partial(run_graph, fetches="y:0", feeds=feeds)
         expected = GRAPPLER_OFF.run(partial(job, source))
         assert difference(expected, outcomes(partial(job, source), [faulty])[faulty], 1e-3)
 
         def optimize(before, after, passes):
-            ends = ["--inputs", "x", "--outputs", "y"]
+            ends = ["--inputs", ",".join(fed), "--outputs", "y"]
             report = tmp_path / "report.json"
             cli("optimize", before, "-o", after, "--passes", passes, "--report", report, *ends)
             return json.loads(report.read_text())["passes"]
@@ -184,6 +185,14 @@ def test_a_depthwise_convolution_pads_apart(check_row, add):
         return add(y, random_values(3))
 
     check_row(build, (2, 4, 5, 3), "split_depthwise_padding", ONEDNN)
+
+
+@pytest.mark.parametrize("gate", [tf.sigmoid, lambda y, name: tf.tanh(tf.nn.softplus(y), name)])
+def test_an_input_inside_an_activation_can_be_fed(check_row, gate):
+    def build(x):
+        return x * gate(x, name="gate")
+
+    check_row(build, (2, 4), "unfuse_fed_node", ONEDNN, fed=("x", "gate"))
 
 
 def norm_layers(layers):

@@ -56,12 +56,17 @@ TEST(LayerNorm, KeepsWhatIsRequestedAndWhatItWaitedFor) {
               HasNodes("a = Mul(x, rsqrt); y = Mul(y/centred, rsqrt, ^check)"));
 }
 
+TEST(LayerNorm, StillReadsAPartThatIsFed) {
+  EXPECT_THAT(RunPasses(kAnyPass, kStatistics + R"(
+      a = Mul(x, rsqrt); feed b = Mul(mean, rsqrt); fetch y = Sub(a, b))"),
+              HasNodes("y/unfused = Snapshot(b); y = Sub(a, y/unfused)"));
+}
+
 TEST(LayerNorm, LeavesNearMissesAlone) {
   for (const char* spelling : {
            "a = Mul(x, rsqrt); b = Mul(mean, rsqrt); fetch y = AddV2(a, b)",
            "a = Mul(x, rsqrt); b = Mul(mean, rsqrt); fetch y = Sub(b, a)",
            "a = Mul(x, rsqrt); b = Mul(mean, gamma); fetch y = Sub(a, b)",
-           "a = Mul(x, rsqrt); feed b = Mul(mean, rsqrt); fetch y = Sub(a, b)",
            "v = VariableV2() f32[4]; read = Identity(v); inv = Mul(rsqrt, read)\n"
            "a = Mul(x, inv); b = Mul(mean, inv); fetch y = Sub(a, b)",
        }) {

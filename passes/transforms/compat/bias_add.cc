@@ -77,6 +77,8 @@ bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context) {
   const Node* convolution =
       FindEventualInput(bias_add, {kConv2D, kConv3D, kDepthwiseConv2dNative}, context.constants());
   if (convolution == nullptr || !MixesLayouts(*convolution, bias_add, context)) return false;
+  // A fold gives a bias of one value the convolution's layout, whenever it brings the two together.
+  if (SizeOfWeights(bias_add.input(1), 0, context) == 1) return false;
   return SpellAsSum(bias_add, context);
 }
 

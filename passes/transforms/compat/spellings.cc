@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "passes/base/status_macros.h"
 #include "passes/transforms/compat/rules.h"
@@ -49,31 +50,39 @@ constexpr Spelling kSpellings[] = {
     // With oneDNN, the convolution and a bias are fused into a kernel that aborts the process.
     {"split_depthwise_padding", SplitDepthwisePadding, kOps<kDepthwiseConv2dNative>,
      kOps<kDepthwiseConv2dNative>},
+    // oneDNN's fusions of swish, mish and norms delete their inner nodes, even one that is fed.
+    {"unfuse_fed_node", UnfuseFedNode, kOps<kBiasAdd, kSigmoid, kSoftplus, kTanh, kMul, kSub>,
+     kOps<kSigmoid, kSoftplus, kMean>},
 };
 
-absl::Status Apply(const Spelling& spelling, PassContext& context) {
-  const Graph& graph = context.graph();
+bool MayOccurIn(const Graph& graph, const Spelling& spelling) {
   const auto is_present = [&graph](Op op) { return graph.Has(op); };
-  if (std::ranges::none_of(spelling.needs, is_present) ||
-      std::ranges::none_of(spelling.starts_from, is_present)) {
-    return absl::OkStatus();
+  return std::ranges::any_of(spelling.needs, is_present) &&
+         std::ranges::any_of(spelling.starts_from, is_present);
+}
+
+absl::Status Apply(absl::Span<const Spelling> table, PassContext& context) {
+  std::vector<Spelling> rows;
+  for (const Spelling& row : table) {
+    if (MayOccurIn(context.graph(), row)) rows.push_back(row);
   }
-  for (const Node* node : graph.Nodes()) {
-    if (node->erased() || std::ranges::count(spelling.starts_from, node->op()) == 0) continue;
+  if (rows.empty()) return absl::OkStatus();
+  for (const Node* node : context.graph().Nodes()) {
+    if (node->op() == kConst) continue;
     GF_RETURN_IF_ERROR(context.CheckCancelled());
-    context.rewriter().Begin(spelling.name, *node);
-    if (spelling.respell(*node, context)) context.rewriter().EraseOrphans();
+    for (const Spelling& row : rows) {
+      if (node->erased() || std::ranges::count(row.starts_from, node->op()) == 0) continue;
+      context.rewriter().Begin(row.name, *node);
+      if (row.respell(*node, context)) context.rewriter().EraseOrphans();
+    }
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status AvoidRuntimeFaults(PassContext& context) {
-  for (const Spelling& spelling : kSpellings) GF_RETURN_IF_ERROR(Apply(spelling, context));
-  return absl::OkStatus();
-}
+absl::Status AvoidRuntimeFaults(PassContext& context) { return Apply(kSpellings, context); }
 
-absl::Status RespellLayerNorms(PassContext& context) { return Apply(kLayerNorm, context); }
+absl::Status RespellLayerNorms(PassContext& context) { return Apply({&kLayerNorm, 1}, context); }
 
 }  // namespace graphfold
