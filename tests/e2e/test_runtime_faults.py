@@ -55,7 +55,7 @@ def check_row(cli, tmp_path):
             cli("optimize", before, "-o", after, "--passes", passes, "--report", report, *ends)
             return json.loads(report.read_text())["passes"]
 
-        last = optimize(source, respelled, "set_device(device=/device:CPU:0)")[-1]
+        last = optimize(source, respelled, 'set_device(device="/device:CPU:0")')[-1]
         assert last["name"] == "avoid_runtime_faults"
         assert {rewrite["rule"] for rewrite in last["diff"]} == {rule}
         optimize(source, once, "inference")
@@ -192,7 +192,7 @@ def test_an_input_inside_an_activation_can_be_fed(check_row, gate):
     def build(x):
         return x * gate(x, name="gate")
 
-    check_row(build, (2, 4), "unfuse_fed_node", ONEDNN, fed=("x", "gate"))
+    check_row(build, (2, 4), "unfuse_pinned_node", ONEDNN, fed=("x", "gate"))
 
 
 def norm_layers(layers):

@@ -14,6 +14,6 @@ bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context);
 bool UnfuseSwappableBias(const Node& bias_add, PassContext& context);
 bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
-bool UnfuseFedNode(const Node& node, PassContext& context);
+bool UnfusePinnedNode(const Node& node, PassContext& context);
 
 }  // namespace graphfold

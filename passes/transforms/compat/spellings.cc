@@ -50,8 +50,8 @@ constexpr Spelling kSpellings[] = {
     // With oneDNN, the convolution and a bias are fused into a kernel that aborts the process.
     {"split_depthwise_padding", SplitDepthwisePadding, kOps<kDepthwiseConv2dNative>,
      kOps<kDepthwiseConv2dNative>},
-    // oneDNN's fusions of swish, mish and norms delete their inner nodes, even one that is fed.
-    {"unfuse_fed_node", UnfuseFedNode, kOps<kBiasAdd, kSigmoid, kSoftplus, kTanh, kMul, kSub>,
+    // oneDNN's fusions of swish, mish and norms delete their inner nodes, even an input or output.
+    {"unfuse_pinned_node", UnfusePinnedNode, kOps<kBiasAdd, kSigmoid, kSoftplus, kTanh, kMul, kSub>,
      kOps<kSigmoid, kSoftplus, kMean>},
 };
 

@@ -13,13 +13,18 @@ using enum Op;
 bool MayBeFused(const Node& node, const Node& reader, Constants& constants) {
   switch (node.op()) {
     case kBiasAdd:
-      return reader.op() == kSigmoid || reader.op() == kSoftplus;
+      // Logits and their sigmoid, with no product of the two, are no swish.
+      return (reader.op() == kSigmoid || reader.op() == kSoftplus) &&
+             std::ranges::any_of(node.uses(),
+                                 [](const Link& use) { return use.node->op() == kMul; });
     case kSoftplus:
       return reader.op() == kTanh;
     case kSigmoid:
     case kTanh:
       return reader.op() == kMul;
     default:
+      // A norm is centred unless one of its parts is fed.
+      if (!node.fed()) return false;
       // The arithmetic of a norm joins values that vary, but for its beta.
       if (reader.op() == kSub) return true;
       return (reader.op() == kMul || IsSum(reader.op())) &&
@@ -30,9 +35,9 @@ bool MayBeFused(const Node& node, const Node& reader, Constants& constants) {
 
 }  // namespace
 
-// reader(fed) => reader(Snapshot(fed))
-bool UnfuseFedNode(const Node& node, PassContext& context) {
-  if (!node.fed()) return false;
+// reader(node) => reader(Snapshot(node)), if the node is fed or requested.
+bool UnfusePinnedNode(const Node& node, PassContext& context) {
+  if (!node.pinned()) return false;
   std::vector<Link> uses;
   for (const Link& use : node.uses()) {
     if (MayBeFused(node, *use.node, context.constants())) uses.push_back(use);
