@@ -139,7 +139,8 @@ def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded)
 
 def test_a_batch_norm_of_another_layout_is_not_fused(check_row):
     def build(x):
-        y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME")
+        # The rule applies only once a pass has changed something, here this Identity.
+        y = tf.identity(tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME"))
         parameters = [random_values(4) for _ in range(4)]
         return tf1.nn.fused_batch_norm(y, *parameters, data_format="NCHW", is_training=False)[0]
 
@@ -162,7 +163,7 @@ def test_a_bias_is_not_swapped_with_a_constant_that_lacks_channels(check_row, la
 def test_a_bias_of_another_layout_is_not_fused(check_row):
     def build(x):
         y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME", "NCHW")
-        return tf.nn.bias_add(y, random_values(4), "NHWC")
+        return tf.nn.bias_add(tf.identity(y), random_values(4), "NHWC")
 
     # Only oneDNN runs a convolution whose channels come first.
     check_row(build, (2, 4, 4, 4), "unfuse_bias_of_other_layout", ONEDNN, [GRAPPLER_OFF, ONEDNN])
