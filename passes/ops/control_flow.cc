@@ -39,7 +39,7 @@ OpRecord Call(std::vector<Op> ops, uint32_t traits, CallForm form) {
 
 std::vector<OpRecord> ControlFlowOps() {
   using enum Op;
-  constexpr uint32_t kForwards = kPassesInput | kMayAlias;
+  constexpr uint32_t kForwards = kPassesInput | kMayAlias | kMayBeIdle;
   constexpr uint32_t kRoutes = kControlFlow | kMayAlias;
   constexpr Crossing kTransparent = {Crossing::kSameAxes};
   // clang-format off
@@ -48,7 +48,8 @@ std::vector<OpRecord> ControlFlowOps() {
        .on_value = {kIdentity, "T", 1}},
       {.ops = {kRefIdentity}, .traits = kOnlyReadsState | kMayAlias, .shape = shape::SameValue,
        .on_value = {kIdentity, "T", 1}},
-      {{kSnapshot, kStopGradient}, kForwards, shape::SameValue, nullptr, {}, kTransparent},
+      {{kSnapshot}, kForwards & ~kMayBeIdle, shape::SameValue, nullptr, {}, kTransparent},
+      {{kStopGradient}, kForwards, shape::SameValue, nullptr, {}, kTransparent},
       {{kPreventGradient}, kForwards, shape::SameValue},
       {{kIdentityN}, kMayAlias, shape::EachValue},
       {{kEnsureShape}, kMayAlias, SameShape, nullptr, {}, kTransparent},

@@ -208,7 +208,7 @@ std::vector<OpRecord> ElementwiseOps() {
       Binary({kLogicalAnd}, Exact(std::logical_and<>()), kCommutative),
       Binary({kLogicalOr}, Exact(std::logical_or<>()), kCommutative),
 
-      Unary({kNeg}, Wrapping(GF_ANY(-a)), kAffine),
+      Unary({kNeg}, Wrapping(GF_ANY(-a)), kAffine | kMayBeIdle),
       Unary({kSquare}, Wrapping(GF_ANY(a * a))),
       Unary({kAbs}, {[](double a, double) { return std::fabs(a); },
                      [](int64_t a, int64_t) { return a < 0 ? Quotient(a, -1) : a; }}),
@@ -240,7 +240,7 @@ std::vector<OpRecord> ElementwiseOps() {
       Unary({kSoftplus}, GF_REAL(std::fmax(a, 0) + log1pl(expl(-std::fabs(a))))),
       Unary({kClipByValue, kElu, kErfc, kSelu, kSoftsign}),
 
-      {{kCast}, kElementwise | kMayAlias | kKeepsRoot, shape::Cast, evaluate::Cast},
+      {{kCast}, kElementwise | kMayAlias | kKeepsRoot | kMayBeIdle, shape::Cast, evaluate::Cast},
       {.ops = {kAddN}, .traits = kElementwise | kCommutative | kMayAlias, .shape = SameShape,
        .crossing = {Crossing::kSum}},
       {{kSelect}, kChooses | kMayAlias, OneShape<shape::Select>, evaluate::Select},

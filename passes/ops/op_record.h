@@ -64,6 +64,8 @@ enum Trait : uint32_t {
   kStaticTable = 1 << 24,
   // Each run of the op makes a new table.
   kAnonymousTable = 1 << 25,
+  // Grappler puts its first input in its place, where it does nothing or two of its kind cancel.
+  kMayBeIdle = 1 << 26,
 };
 
 struct Evaluation;

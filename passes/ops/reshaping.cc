@@ -250,7 +250,7 @@ std::optional<AxisMap> Padded(const Operands& in) {
 
 std::vector<OpRecord> ReshapingOps() {
   using enum Op;
-  constexpr uint32_t kRearranges = kMayAlias | kKeepsRoot;
+  constexpr uint32_t kRearranges = kMayAlias | kKeepsRoot | kMayBeIdle;
   const auto along = [](auto axes, Crossing::Commutes commutes = Crossing::kAnything) {
     return Crossing{Crossing::kAxisMap, commutes, axes};
   };
@@ -267,7 +267,7 @@ std::vector<OpRecord> ReshapingOps() {
       {{kTile}, kRearranges, OneShape<shape::Tile>, evaluate::Tile, {}, along(axes::Tiled)},
       {{kBroadcastTo}, kRearranges, ShapeSpelledBy<1>, evaluate::Broadcast},
       {{kReverseV2}, kMayAlias, SameShape, evaluate::Reverse},
-      {{kPad}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad, {},
+      {{kPad}, kMayAlias | kMayBeIdle, OneShape<shape::Pad>, evaluate::Pad, {},
        along(axes::Padded, Crossing::kNegativeScale)},
       {{kPadV2}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad},
       {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr, {}, along(axes::Padded)},

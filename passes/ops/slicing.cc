@@ -258,7 +258,7 @@ std::vector<OpRecord> SlicingOps() {
       {{kUnpack}, kMayAlias, shape::Unpack, evaluate::Split},
       {{kSplit}, kMayAlias, shape::Split, evaluate::Split},
       {{kSplitV}, kMayAlias, shape::SplitV, evaluate::Split},
-      {{kSlice, kStridedSlice}, kMayAlias, shape::Slice, evaluate::Slice, {},
+      {{kSlice, kStridedSlice}, kMayAlias | kMayBeIdle, shape::Slice, evaluate::Slice, {},
        {Crossing::kAxisMap, Crossing::kAnything, axes::Sliced}},
       {{kGather, kGatherV2}, 0, shape::Gather, evaluate::Gather},
   };

@@ -1,5 +1,6 @@
 #include "passes/pipeline/optimize.h"
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <new>
@@ -22,11 +23,22 @@
 #include "passes/pipeline/report.h"
 #include "passes/transforms/freeze/unfrozen_state.h"
 #include "passes/transforms/passes.h"
+#include "passes/transforms/spellings/spellings.h"
 
 namespace graphfold {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+absl::Status Respell(const v1::Report& report, PassRunner& runner) {
+  const PassDef table = {.name = "avoid_runtime_faults",
+                         .run = AvoidRuntimeFaults,
+                         .reach = PassDef::Reach::kCalledBodies};
+  PassCall call = {&table};
+  if (std::ranges::any_of(report.passes(), &v1::PassReport::rewrites))
+    call.arguments.Add(kIsGraphEdited, "true");
+  return runner.RunImplied(call).status();
+}
 
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                               const Environment& environment) {
@@ -51,6 +63,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   }
   InferInputs(model);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
+  GF_RETURN_IF_ERROR(Respell(report, runner));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED

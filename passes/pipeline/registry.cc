@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/transforms/passes.h"
+#include "passes/transforms/spellings/spellings.h"
 
 namespace graphfold {
 namespace {
@@ -65,6 +66,8 @@ absl::Span<const PassDef> Passes() {
                       "Removes Identity nodes and control edges that do nothing."}),
       Pruning(InCalledBodies({"remove_unused_nodes", RemoveUnusedNodes,
                               "Removes the nodes and functions that no output needs."})),
+      InCalledBodies({"respell_layer_norms", RespellLayerNorms,
+                      "Centres a layer norm before it is scaled, which TensorFlow gets right."}),
       InCalledBodies({"fold_old_batch_norms", FoldOldBatchNorms,
                       "Folds a fused or legacy batch norm into the convolution before it."}),
       InCalledBodies({"fold_batch_norms", FoldBatchNorms,
@@ -165,7 +168,8 @@ absl::Span<const PipelineDef> BuiltInPipelines() {
        // A frozen flag may decide a branch, and a dead branch may be all that wrote a variable.
        "use_placeholder_defaults remove_unused_nodes inline_functions freeze_variables "
        "fold_branches freeze_variables remove_training_leftovers remove_identities "
-       "remove_dropout sink_constants fold_constants(clear_output_shapes=false) fold_affine "
+       "remove_dropout sink_constants fold_constants(clear_output_shapes=false) "
+       "respell_layer_norms fold_affine "
        "remove_unused_nodes",
        /*repeats=*/true},
   };

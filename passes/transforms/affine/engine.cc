@@ -9,7 +9,6 @@
 #include "passes/base/status_macros.h"
 #include "passes/transforms/affine/apply.h"
 #include "passes/transforms/affine/plan.h"
-#include "passes/transforms/simplify/pruning.h"
 
 namespace graphfold {
 namespace {
@@ -19,8 +18,12 @@ constexpr int kMostRounds = 16;
 
 using Steps = absl::Span<const Step>;
 
+bool IsBias(const Node& node) {
+  return node.op() == Op::kBiasAdd || (node.op() == Op::kAddV2 && node.attr(kBiasMark) != nullptr);
+}
+
 bool IsBiasOfLayer(const Node& node) {
-  return node.op() == Op::kBiasAdd && Layer::Of(*node.input(0).node).has_value();
+  return IsBias(node) && Layer::Of(*node.input(0).node).has_value();
 }
 
 bool FollowsLayer(const Node& node) {
@@ -39,7 +42,7 @@ bool Gains(const FoldPlan& plan) {
   const auto& layers = plan.absorptions;
   // A lone BiasAdd behind an Identity that has to stay would only be made again.
   if (const Node* host = layers.front().bias_host;
-      host != nullptr && host->op() == Op::kBiasAdd && OpCount(plan.steps) == 1) {
+      host != nullptr && IsBias(*host) && OpCount(plan.steps) == 1) {
     return false;
   }
   const int64_t biases =
@@ -57,8 +60,7 @@ Steps BatchNormAround(const Chain& chain, size_t heart) {
   };
   size_t first = heart;
   size_t last = heart;
-  while (first > 0 && belongs(chain[first - 1]) && chain[first - 1].node->op() != Op::kBiasAdd)
-    --first;
+  while (first > 0 && belongs(chain[first - 1]) && !IsBias(*chain[first - 1].node)) --first;
   while (last + 1 < chain.size() && belongs(chain[last + 1])) ++last;
   while (chain[first].node->op() == Op::kIdentity) ++first;
   while (chain[last].node->op() == Op::kIdentity) --last;
@@ -102,7 +104,6 @@ class Engine {
       }
       if (!changed) break;
     }
-    DropRepeatedControls(context_);
     return context_.CheckLimits();
   }
 

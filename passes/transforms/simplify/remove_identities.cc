@@ -2,7 +2,6 @@
 
 #include "passes/rewrite/identities.h"
 #include "passes/rewrite/rules.h"
-#include "passes/transforms/simplify/pruning.h"
 
 namespace graphfold {
 namespace {
@@ -47,7 +46,6 @@ absl::Status RemoveIdentities(PassContext& context) {
                                 context));
   // Bypassing an Identity hands its control edges on, and some of those are idle too.
   DropIdleControls(context);
-  DropRepeatedControls(context);
   return absl::OkStatus();
 }
 

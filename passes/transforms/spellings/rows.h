@@ -1,0 +1,19 @@
+#pragma once
+
+#include "passes/rewrite/pass_context.h"
+
+// The rows of the table of spellings. Each is the function of a Rule.
+namespace graphfold {
+
+bool CentreLayerNorm(const Node& sum, PassContext& context);
+bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context);
+bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context);
+bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context);
+bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context);
+bool UnfuseSwappableBias(const Node& bias_add, PassContext& context);
+bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
+bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
+bool DropRepeatedControls(const Node& bias_add, PassContext& context);
+bool UnfusePinnedNode(const Node& node, PassContext& context);
+
+}  // namespace graphfold
