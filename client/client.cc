@@ -15,7 +15,7 @@
 #include "client/exchange.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "server/transport/chunks.h"
+#include "protos/transport/chunks.h"
 
 namespace graphfold {
 namespace {

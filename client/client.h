@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "passes/pipeline/optimize.h"
-#include "server/transport/credential_files.h"
+#include "protos/transport/credential_files.h"
 
 namespace grpc {
 class Channel;

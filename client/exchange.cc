@@ -3,7 +3,7 @@
 #include <grpcpp/channel.h>
 
 #include "absl/strings/numbers.h"
-#include "server/transport/metadata.h"
+#include "protos/transport/metadata.h"
 
 namespace graphfold {
 

@@ -32,10 +32,15 @@ graphfold_export(graphfold_pipeline)
 # The headers that a caller of the client or of Optimize() needs.
 file(GLOB base_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS passes/base/*.h)
 foreach(header ${base_headers} client/client.h passes/io/model_bytes.h passes/io/model_files.h
-    passes/pipeline/optimize.h server/transport/credential_files.h)
+    passes/pipeline/optimize.h protos/transport/credential_files.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${include_dir}/${folder} COMPONENT development)
 endforeach()
+# Programs written against 0.1.0 include that last header by this path.
+file(CONFIGURE OUTPUT forwarding/credential_files.h
+  CONTENT "#include \"protos/transport/credential_files.h\"\n")
+install(FILES ${PROJECT_BINARY_DIR}/forwarding/credential_files.h
+  DESTINATION ${include_dir}/server/transport COMPONENT development)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/protos/graphfold/v1 DESTINATION ${include_dir}/graphfold
   COMPONENT development FILES_MATCHING PATTERN "*.pb.h" PATTERN "*.grpc.pb.h" EXCLUDE)
 

@@ -22,3 +22,6 @@ graphfold_protos(graphfold_config_protos MESSAGES graphfold/config/pipeline_file
   DEPENDS graphfold_api_protos)
 graphfold_protos(graphfold_cli_protos MESSAGES graphfold/cli/output.proto
   DEPENDS graphfold_api_protos)
+
+# What the client and the server share.
+graphfold_library(transport transport graphfold_base graphfold_api_protos gRPC::grpc++ OpenSSL::SSL)

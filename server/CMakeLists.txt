@@ -2,8 +2,6 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
-# Shared with the client.
-graphfold_library(transport transport graphfold_base graphfold_api_protos gRPC::grpc++ OpenSSL::SSL)
 graphfold_library(scheduler scheduler graphfold_base Threads::Threads)
 graphfold_library(server . graphfold_pipeline graphfold_transport graphfold_scheduler
   graphfold_config_protos graphfold_grpc_protos gRPC::grpc++_reflection absl::random_random

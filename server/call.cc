@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "server/transport/metadata.h"
+#include "protos/transport/metadata.h"
 
 namespace graphfold::server {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "passes/base/resources.h"
-#include "server/transport/credential_files.h"
+#include "protos/transport/credential_files.h"
 
 namespace graphfold::server {
 

@@ -14,12 +14,12 @@
 #include "graphfold/v1/service.grpc.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "protos/transport/chunks.h"
 #include "server/address.h"
 #include "server/facilities.h"
 #include "server/handlers.h"
 #include "server/log.h"
 #include "server/pipeline_file.h"
-#include "server/transport/chunks.h"
 
 namespace graphfold::server {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "protos/transport/chunks.h"
 #include "server/alarm.h"
 #include "server/call.h"
 #include "server/handlers.h"
-#include "server/transport/chunks.h"
 
 namespace graphfold::server {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "passes/base/status_macros.h"
-#include "server/transport/credential_files.h"
-#include "server/transport/metadata.h"
+#include "protos/transport/credential_files.h"
+#include "protos/transport/metadata.h"
 
 namespace graphfold::server {
 

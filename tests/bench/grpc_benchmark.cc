@@ -26,8 +26,8 @@
 #include "client/client.h"
 #include "client/exchange.h"
 #include "passes/io/model_files.h"
+#include "protos/transport/chunks.h"
 #include "server/heaps.h"
-#include "server/transport/chunks.h"
 
 namespace graphfold {
 namespace {

@@ -42,3 +42,9 @@ def test_another_cmake_project_links_the_client(root, cli, server, tmp_path):
     assert text == "4 batch norms folded\n"
     cli("optimize", DIGITS, "-o", tmp_path / "ours.pb")
     assert (tmp_path / "theirs.pb").read_bytes() == (tmp_path / "ours.pb").read_bytes()
+
+
+def test_the_credentials_header_keeps_its_released_path(root, tmp_path):
+    source = tmp_path / "tls.cc"
+    source.write_text('#include "server/transport/credential_files.h"\ngraphfold::TlsFiles tls;\n')
+    run("c++", "-std=c++20", "-fsyntax-only", "-I", root / "usr/include/graphfold", source)

@@ -16,13 +16,14 @@ LAYERS = [
     "passes/training",
     "passes/transforms",
     "passes/pipeline",
+    "protos/transport",
     "server",
     "client",
     "tests",
 ]
 SOURCES = sorted(
     path.relative_to(ROOT).as_posix()
-    for top in ("passes", "server", "client", "tests")
+    for top in ("passes", "protos", "server", "client", "tests")
     for path in (ROOT / top).rglob("*")
     if path.suffix in (".h", ".cc", ".inc")
 )
@@ -55,6 +56,7 @@ def test_no_layer_includes_a_later_one():
     [
         ("passes/", r"grpc|prometheus|spdlog|CLI/"),
         ("passes/transforms/", r"^passes/transforms/"),
+        ("client/", r"^server/"),
     ],
 )
 def test_a_folder_does_without(folder, forbidden):

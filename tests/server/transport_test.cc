@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "graphfold/v1/service.pb.h"
+#include "protos/transport/chunks.h"
 #include "server/address.h"
-#include "server/transport/chunks.h"
 
 namespace graphfold {
 namespace {

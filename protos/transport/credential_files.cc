@@ -1,4 +1,4 @@
-#include "server/transport/credential_files.h"
+#include "protos/transport/credential_files.h"
 
 #include <grpcpp/security/tls_credentials_options.h>
 #include <openssl/err.h>

@@ -1,4 +1,4 @@
-#include "server/transport/chunks.h"
+#include "protos/transport/chunks.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
