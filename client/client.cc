@@ -12,7 +12,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "client/exchange.h"
+#include "client/blocking_call.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "protos/transport/chunks.h"
@@ -41,7 +41,7 @@ grpc::ChannelArguments ChannelArguments() {
   // Notices a replica that vanished while it worked.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // So that a large transfer of one Client does not delay the calls of another.
+  // Each Client has its own connections, so that its large transfers delay no other.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // A report grows with the graph.
   arguments.SetMaxReceiveMessageSize(-1);
@@ -52,27 +52,28 @@ Clock::time_point After(Seconds wait) {
   return Clock::now() + std::chrono::ceil<Clock::duration>(wait);
 }
 
-// Runs `talk` on new exchanges until one succeeds or trying again is of no use.
-// `talk` reads to the end, and fails only if the server breaks the protocol.
+// Runs `attempt` on new calls until one succeeds or trying again is of no use.
+// `attempt` reads to the end, and fails only if the server breaks the protocol.
 absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Channel>& channel,
-                   absl::string_view method, const std::function<absl::Status(Exchange&)>& talk) {
+                   absl::string_view method,
+                   const std::function<absl::Status(BlockingCall&)>& attempt) {
   const auto deadline =
       options.timeout > Seconds(0) ? After(options.timeout) : Clock::time_point::max();
   const auto last_try_for_room = After(options.wait_for_room);
   absl::InsecureBitGen random;
   int outages = 0;
   while (true) {
-    Exchange exchange(channel, absl::StrCat("/graphfold.v1.Optimizer/", method), options.token,
+    BlockingCall call(channel, absl::StrCat("/graphfold.v1.Optimizer/", method), options.token,
                       deadline);
-    GF_RETURN_IF_ERROR(WithContext(talk(exchange), "a bad answer from the server"));
-    absl::Status status = exchange.Finish();
+    GF_RETURN_IF_ERROR(WithContext(attempt(call), "a bad answer from the server"));
+    absl::Status status = call.Finish();
     Seconds wait = kFirstOutageWait * (1 << outages);
     // We never cancel, so a cancellation is a server that stopped as the call arrived.
     if (absl::IsUnavailable(status) || absl::IsCancelled(status)) {
       status = WithContext(status, "cannot reach " + Quoted(options.target));
-      if (outages++ == kOutageRetries) return status;
-    } else if (const auto asked = exchange.RetryAfter();
-               asked && Clock::now() < last_try_for_room) {
+      if (outages == kOutageRetries) return status;
+      ++outages;
+    } else if (const auto asked = call.RetryAfter(); asked && Clock::now() < last_try_for_room) {
       wait = *asked;
       outages = 0;
     } else {
@@ -85,24 +86,24 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
   }
 }
 
-void Upload(Exchange& exchange, const v1::OptimizeRequest& header, const ModelRopes& model,
+void Upload(BlockingCall& call, const v1::OptimizeRequest& header, const ModelRopes& model,
             const Client::Observers& observers) {
-  if (!exchange.Write(ToByteBuffer(header)) || !exchange.AwaitAnswer()) return;
+  if (!call.Write(ToByteBuffer(header)) || !call.AwaitInitialMetadata()) return;
   const size_t total = model.size();
   for (ChunkWriter chunks(model, v1::OptimizeRequest::kChunkFieldNumber); !chunks.done();) {
-    if (!exchange.Write(chunks.Next())) return;
+    if (!call.Write(chunks.Next())) return;
     if (observers.on_upload) observers.on_upload(chunks.written(), total);
   }
-  exchange.CloseWrites();
+  call.CloseWrites();
 }
 
 // The result stays in the buffers that gRPC read it into.
 class Download {
  public:
-  absl::Status ReadFrom(Exchange& exchange, const Client::Observers& observers) {
+  absl::Status ReadFrom(BlockingCall& call, const Client::Observers& observers) {
     chunks_.reset();
     pieces_.clear();
-    for (grpc::ByteBuffer message; exchange.Read(message);) {
+    for (grpc::ByteBuffer message; call.Read(message);) {
       if (chunks_) {
         GF_RETURN_IF_ERROR(chunks_->Add<v1::OptimizeResponse>(message));
         if (observers.on_download) observers.on_download(chunks_->received(), chunks_->size());
@@ -168,18 +169,18 @@ absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
   *request.mutable_header()->mutable_model() = HeaderOf(ropes);
   *request.mutable_header()->mutable_options() = options;
   Download download;
-  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Optimize", [&](Exchange& exchange) {
-    Upload(exchange, request, ropes, observers);
-    return download.ReadFrom(exchange, observers);
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Optimize", [&](BlockingCall& call) {
+    Upload(call, request, ropes, observers);
+    return download.ReadFrom(call, observers);
   }));
   return std::move(download).Finish();
 }
 
 absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {
   v1::ListPassesResponse response;
-  GF_RETURN_IF_ERROR(Retry(options_, channel_, "ListPasses", [&](Exchange& exchange) {
-    if (exchange.Write(ToByteBuffer(v1::ListPassesRequest()))) exchange.CloseWrites();
-    for (grpc::ByteBuffer message; exchange.Read(message);) {
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "ListPasses", [&](BlockingCall& call) {
+    if (call.Write(ToByteBuffer(v1::ListPassesRequest()))) call.CloseWrites();
+    for (grpc::ByteBuffer message; call.Read(message);) {
       GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
     }
     return absl::OkStatus();

@@ -14,8 +14,8 @@ std::unique_ptr<grpc::Alarm> AlarmAfter(std::chrono::duration<double> wait,
                                         std::weak_ptr<Handler> handler) {
   auto alarm = std::make_unique<grpc::Alarm>();
   alarm->Set(std::chrono::system_clock::now() + std::chrono::ceil<std::chrono::milliseconds>(wait),
-             [handler](bool rang) {
-               if (const auto alive = handler.lock(); alive && rang) alive->OnAlarm();
+             [handler](bool expired) {
+               if (const auto alive = handler.lock(); alive && expired) alive->OnAlarm();
              });
   return alarm;
 }

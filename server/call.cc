@@ -52,17 +52,17 @@ double SecondsSince(Call::Clock::time_point start) {
 
 }  // namespace
 
-Call::Call(Facilities& facilities, Method method, grpc::CallbackServerContext& context)
-    : facilities_(facilities),
+Call::Call(SharedState& shared, Method method, grpc::CallbackServerContext& context)
+    : shared_(shared),
       context_(context),
       record_{.method = method,
               .id = RequestId(Header(context, kRequestIdKey)),
               .peer = context.peer()},
-      environment_(facilities.environment) {
+      environment_(shared.environment) {
   environment_.resources.cancellation = Cancellation();
-  environment_.resources.parallel_for = std::bind_front(&WorkerPool::ParallelFor, &facilities.pool);
+  environment_.resources.parallel_for = std::bind_front(&WorkerPool::ParallelFor, &shared.pool);
   context.AddTrailingMetadata(kRequestIdKey, record_.id);
-  facilities.metrics.CountStart(method);
+  shared.metrics.CountStart(method);
 }
 
 void Call::CountReceived(const grpc::ByteBuffer& message) {
@@ -76,31 +76,32 @@ void Call::CountSent(const grpc::ByteBuffer& message) {
 }
 
 absl::Status Call::Authenticate() {
-  const absl::Status status = facilities_.tokens.Check(Header(context_, kAuthorizationKey));
+  const absl::Status status = shared_.tokens.Check(Header(context_, kAuthorizationKey));
   return status.ok() ? status : Reject(Rejection::kUnauthenticated, status);
 }
 
 absl::Status Call::Admit(size_t model_bytes) {
-  auto verdict = facilities_.admission.Admit(model_bytes);
-  if (auto* place = std::get_if<std::unique_ptr<Admission::Place>>(&verdict)) {
-    place_ = std::move(*place);
+  auto admitted = shared_.admission.Admit(model_bytes);
+  if (auto* reservation = std::get_if<std::unique_ptr<Admission::Reservation>>(&admitted)) {
+    reservation_ = std::move(*reservation);
     model_bytes_ = model_bytes;
-    room_for_nodes_ = options().budget_base / 2;
+    bytes_for_nodes_ = options().budget_base / 2;
     Resources& resources = environment_.resources;
-    resources.budget = MemoryBudget(place_->reserved_bytes() - model_bytes - room_for_nodes_);
+    resources.budget =
+        MemoryBudget(reservation_->reserved_bytes() - model_bytes - bytes_for_nodes_);
     resources.claim_nodes = std::bind_front(&Call::ClaimNodes, this);
     return absl::OkStatus();
   }
-  switch (const Rejection reason = std::get<Rejection>(verdict)) {
+  switch (const Rejection reason = std::get<Rejection>(admitted)) {
     case Rejection::kMemoryFull:
-      return RefuseForNow(reason, "memory");
+      return RejectWithRetry(reason, "memory");
     case Rejection::kQueueFull:
-      return RefuseForNow(reason, "queue");
+      return RejectWithRetry(reason, "queue");
     case Rejection::kDraining:
       return Reject(reason, absl::UnavailableError("the server is shutting down"));
     default:
       return Reject(reason, PastLimit("the model has ", model_bytes, " bytes; this server takes ",
-                                      facilities_.admission.largest_model(),
+                                      shared_.admission.largest_model(),
                                       " at most (--max-model-size, --memory-limit)"));
   }
 }
@@ -113,15 +114,15 @@ absl::Status Call::ClaimNodes(size_t nodes) {
                      "its size this server has memory for ", most, " (--memory-limit)");
   }
   const size_t needed = nodes_ * kBytesPerNode;
-  if (needed <= room_for_nodes_) return absl::OkStatus();
-  outgrew_place_ = !place_->Extend(needed - room_for_nodes_);
-  if (outgrew_place_) return PastLimit("no room for the nodes");
-  room_for_nodes_ = needed;
+  if (needed <= bytes_for_nodes_) return absl::OkStatus();
+  extension_refused_ = !reservation_->Extend(needed - bytes_for_nodes_);
+  if (extension_refused_) return PastLimit("no room for the nodes");
+  bytes_for_nodes_ = needed;
   return absl::OkStatus();
 }
 
-absl::Status Call::RefuseForNow(Rejection reason, absl::string_view what_is_full) {
-  const auto wait = facilities_.admission.RetryAfter().count();
+absl::Status Call::RejectWithRetry(Rejection reason, absl::string_view what_is_full) {
+  const auto wait = shared_.admission.RetryAfter().count();
   context_.AddTrailingMetadata(kRetryAfterKey, std::to_string(wait));
   return Reject(reason,
                 PastLimit("the server's ", what_is_full, " is full; retry in ", wait, " ms"));
@@ -140,7 +141,7 @@ absl::Status Call::RejectAsStalled(absl::string_view transfer) {
 }
 
 void Call::Enqueue(std::function<absl::Status()> work, std::function<void(absl::Status)> done) {
-  job_ = facilities_.pool.Submit(
+  job_ = shared_.pool.Submit(
       [this, work = std::move(work), done = std::move(done), enqueued = Clock::now()] {
         record_.work = {.queue_seconds = SecondsSince(enqueued)};
         const Clock::time_point start = Clock::now();
@@ -177,7 +178,7 @@ absl::StatusOr<Optimized> Call::Optimize(const ModelBytes& model,
   Environment environment = environment_;
   environment.on_progress = std::move(on_progress);
   GF_ASSIGN_OR_RETURN(Optimized result, graphfold::Optimize(model, options, environment));
-  facilities_.metrics.CountReport(result.report);
+  shared_.metrics.CountReport(result.report);
   record_.work->batch_norms_folded = result.report.batch_norms_folded();
   record_.work->batch_norms_left = result.report.batch_norms_left();
   return result;
@@ -188,20 +189,20 @@ bool Call::Cancel() {
     const std::lock_guard lock(cancellation_mutex_);
     environment_.resources.cancellation.Cancel();
   }
-  return job_ && facilities_.pool.Withdraw(*job_);
+  return job_ && shared_.pool.Withdraw(*job_);
 }
 
 grpc::Status Call::Close(absl::Status outcome) {
   if (absl::IsResourceExhausted(outcome) && !record_.rejection) {
-    outcome = outgrew_place_ ? RefuseForNow(Rejection::kMemoryFull, "memory")
-                             : Reject(Rejection::kPastLimit, outcome);
+    outcome = extension_refused_ ? RejectWithRetry(Rejection::kMemoryFull, "memory")
+                                 : Reject(Rejection::kPastLimit, outcome);
   }
   const std::string message = Shortened(outcome.message(), kLongestMessage);
   record_.outcome = absl::Status(outcome.code(), message);
   return {static_cast<grpc::StatusCode>(outcome.code()), message};
 }
 
-void Call::Account() {
+void Call::LogAndCount() {
   // To a handler, a caller that left looks like an upload that ended early.
   if (context_.IsCancelled() &&
       record_.rejection.value_or(Rejection::kBadUpload) == Rejection::kBadUpload) {
@@ -212,7 +213,7 @@ void Call::Account() {
   }
   record_.seconds = SecondsSince(started_);
   WriteToLog(record_);
-  facilities_.metrics.CountEnd(record_);
+  shared_.metrics.CountEnd(record_);
 }
 
 }  // namespace graphfold::server

@@ -10,12 +10,12 @@
 #include <optional>
 
 #include "server/call_record.h"
-#include "server/facilities.h"
+#include "server/shared_state.h"
 
 namespace graphfold::server {
 
-// The steps that every kind of call goes through, in the order declared here: who
-// may call, whether there is room, the turn on a worker, and the accounts.
+// The steps that every kind of call goes through, in the order declared here:
+// authentication, admission, the work, and then the log and the metrics.
 //
 // Not thread-safe, except that the enqueued work runs on the worker while
 // other threads may use Cancel() and the Count methods.
@@ -23,9 +23,9 @@ class Call {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Call(Facilities& facilities, Method method, grpc::CallbackServerContext& context);
+  Call(SharedState& shared, Method method, grpc::CallbackServerContext& context);
 
-  const ServerOptions& options() const { return facilities_.options; }
+  const ServerOptions& options() const { return shared_.options; }
   std::chrono::duration<double> stall_time() const {
     return std::chrono::duration<double>(options().stall_seconds);
   }
@@ -44,39 +44,38 @@ class Call {
   // Runs `work` on a worker, and then `done` with its status, unless Cancel()
   // withdraws them first. This object must live until `done` is called.
   void Enqueue(std::function<absl::Status()> work, std::function<void(absl::Status)> done);
-  // For `work` to call.
+  // Runs the pipeline. Only the enqueued work may call this.
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                      std::function<void(const v1::Progress&)> on_progress = {});
   // Stops the work. True if it was still queued, so that `done` will never run.
   bool Cancel();
 
-  // Gives back the place. The work must be over.
-  void Leave() { place_.reset(); }
+  // The work must be over before this is called.
+  void ReleaseReservation() { reservation_.reset(); }
   // Returns the status to finish the call with.
   grpc::Status Close(absl::Status outcome);
-  // Logs and counts the call. For OnDone(), when it is known whether the caller left.
-  void Account();
+  // Call this from OnDone(), since only then is it known whether the caller left.
+  void LogAndCount();
 
  private:
-  // On the worker. Extends the reservation for nodes beyond the room set aside for them.
+  // Extends the reservation if the nodes need more than was set aside. It runs on the worker.
   absl::Status ClaimNodes(size_t nodes);
-  absl::Status RefuseForNow(Rejection reason, absl::string_view what_is_full);
+  absl::Status RejectWithRetry(Rejection reason, absl::string_view what_is_full);
   absl::Status Work(const std::function<absl::Status()>& work);
 
-  Facilities& facilities_;
+  SharedState& shared_;
   grpc::CallbackServerContext& context_;
   const Clock::time_point started_ = Clock::now();
   CallRecord record_;
   Environment environment_;
-  std::unique_ptr<Admission::Place> place_;
+  std::unique_ptr<Admission::Reservation> reservation_;
   std::optional<WorkerPool::JobId> job_;
   size_t model_bytes_ = 0;
   size_t nodes_ = 0;
-  // In bytes.
-  size_t room_for_nodes_ = 0;
-  bool outgrew_place_ = false;
+  size_t bytes_for_nodes_ = 0;
+  bool extension_refused_ = false;
 
-  // The worker replaces the cancellation, since the time limit starts with its turn.
+  // The worker replaces the cancellation, since the time limit starts when the work does.
   std::mutex cancellation_mutex_;
 };
 

@@ -3,7 +3,7 @@
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/server_callback.h>
 
-#include "server/facilities.h"
+#include "server/shared_state.h"
 
 // One function for each method of the service. Each returns a reactor that deletes
 // itself. Messages are raw bytes, so that gRPC's threads parse none that is large.
@@ -12,14 +12,14 @@ namespace graphfold::server {
 
 using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-StreamReactor* HandleOptimize(Facilities& facilities, grpc::CallbackServerContext& context);
+StreamReactor* HandleOptimize(SharedState& shared, grpc::CallbackServerContext& context);
 
-grpc::ServerUnaryReactor* HandleOptimizeUnary(Facilities& facilities,
+grpc::ServerUnaryReactor* HandleOptimizeUnary(SharedState& shared,
                                               grpc::CallbackServerContext& context,
                                               const grpc::ByteBuffer& request,
                                               grpc::ByteBuffer& response);
 
-grpc::ServerUnaryReactor* HandleListPasses(Facilities& facilities,
+grpc::ServerUnaryReactor* HandleListPasses(SharedState& shared,
                                            grpc::CallbackServerContext& context,
                                            const grpc::ByteBuffer& request,
                                            grpc::ByteBuffer& response);

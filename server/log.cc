@@ -28,7 +28,7 @@ namespace {
 constexpr char kTextPattern[] = "%Y-%m-%dT%H:%M:%S.%eZ %l %v";
 constexpr char kJsonPattern[] = R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})";
 
-// Some four thousand requests.
+// This holds the lines of about four thousand requests.
 constexpr size_t kQueueBytes = size_t{1} << 20;
 constexpr std::chrono::seconds kWaitAtExit{1};
 constexpr std::chrono::milliseconds kWaitBeforeAbort{100};
@@ -89,7 +89,7 @@ void LogFromGrpc(gpr_log_func_args* entry) {
 
 void LogFromProtobuf(google::protobuf::LogLevel level, const char* /*file*/, int /*line*/,
                      const std::string& message) {
-  // The rest concern callers' input, and the request's own line tells of that.
+  // Lesser messages are about a caller's input, which the request's own line reports.
   if (level != google::protobuf::LOGLEVEL_FATAL) return;
   LogLine(Severity::kError, "protobuf").Text("detail", message).Write();
   Queue().FlushUnlessStalled(kWaitBeforeAbort);

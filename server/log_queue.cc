@@ -47,14 +47,14 @@ void LogQueue::Push(std::string line) {
   changed_.notify_all();
 }
 
-void LogQueue::Flush(Clock::duration patience) {
+void LogQueue::Flush(Clock::duration timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, patience, [this] { return entries_.empty(); });
+  changed_.wait_for(lock, timeout, [this] { return entries_.empty(); });
 }
 
-void LogQueue::FlushUnlessStalled(Clock::duration patience) {
+void LogQueue::FlushUnlessStalled(Clock::duration timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, last_empty_ + patience, [this] { return entries_.empty(); });
+  changed_.wait_until(lock, last_empty_ + timeout, [this] { return entries_.empty(); });
 }
 
 void LogQueue::WriteForever() {

@@ -27,11 +27,11 @@ class LogQueue {
   // `line` ends in a line feed.
   void Push(std::string line);
 
-  // Waits until all is written, but no longer than `patience`.
-  void Flush(Clock::duration patience);
+  // Waits until all is written, but no longer than `timeout`.
+  void Flush(Clock::duration timeout);
   // The same, but the wait counts from when the queue was last empty. Against a reader that
   // has stalled, it thus waits only once.
-  void FlushUnlessStalled(Clock::duration patience);
+  void FlushUnlessStalled(Clock::duration timeout);
 
   // The lines that were dropped, or whose write failed.
   size_t dropped() const { return dropped_; }

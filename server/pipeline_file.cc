@@ -31,15 +31,16 @@ absl::Status AddPipelines(absl::string_view text, Environment& environment) {
     if (!IsName(pipeline.name())) {
       return InvalidArgument("the name ", name, " must be a letter, then letters, digits or '_'");
     }
-    if (!taken.insert(pipeline.name()).second) {
+    if (taken.contains(pipeline.name())) {
       return InvalidArgument("there already is a pass or pipeline ", name);
     }
+    taken.insert(pipeline.name());
     if (absl::StripAsciiWhitespace(pipeline.passes()).empty()) {
       return InvalidArgument("pipeline ", name, " has no passes");
     }
     environment.pipelines.push_back(pipeline);
   }
-  // Only now, since one may name another that comes later.
+  // They are checked once all are added, since one may name another that comes later.
   for (const v1::PipelineInfo& pipeline : file.pipelines()) {
     GF_RETURN_IF_ERROR(WithContext(CheckPipeline(pipeline.name(), environment),
                                    "pipeline " + Quoted(pipeline.name())));

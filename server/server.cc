@@ -16,10 +16,10 @@
 #include "passes/base/status_macros.h"
 #include "protos/transport/chunks.h"
 #include "server/address.h"
-#include "server/facilities.h"
 #include "server/handlers.h"
 #include "server/log.h"
 #include "server/pipeline_file.h"
+#include "server/shared_state.h"
 
 namespace graphfold::server {
 namespace {
@@ -28,7 +28,8 @@ using Optimizer = v1::Optimizer;
 using std::chrono::steady_clock;
 using std::chrono::system_clock;
 
-// For the last bytes of finished calls to leave. Health watchers never hang up.
+// Shutdown waits this long for the last bytes of finished calls. It needs a limit, because
+// health watchers never hang up.
 constexpr std::chrono::milliseconds kFlushTime(500);
 constexpr size_t kFewestBufferedMessages = 12;
 
@@ -36,24 +37,24 @@ class Service : public Optimizer::WithRawCallbackMethod_Optimize<
                     Optimizer::WithRawCallbackMethod_OptimizeUnary<
                         Optimizer::WithRawCallbackMethod_ListPasses<Optimizer::Service>>> {
  public:
-  explicit Service(Facilities& facilities) : facilities_(facilities) {}
+  explicit Service(SharedState& shared) : shared_(shared) {}
 
   StreamReactor* Optimize(grpc::CallbackServerContext* context) override {
-    return HandleOptimize(facilities_, *context);
+    return HandleOptimize(shared_, *context);
   }
   grpc::ServerUnaryReactor* OptimizeUnary(grpc::CallbackServerContext* context,
                                           const grpc::ByteBuffer* request,
                                           grpc::ByteBuffer* response) override {
-    return HandleOptimizeUnary(facilities_, *context, *request, *response);
+    return HandleOptimizeUnary(shared_, *context, *request, *response);
   }
   grpc::ServerUnaryReactor* ListPasses(grpc::CallbackServerContext* context,
                                        const grpc::ByteBuffer* request,
                                        grpc::ByteBuffer* response) override {
-    return HandleListPasses(facilities_, *context, *request, *response);
+    return HandleListPasses(shared_, *context, *request, *response);
   }
 
  private:
-  Facilities& facilities_;
+  SharedState& shared_;
 };
 
 bool IsOff(absl::string_view address) { return absl::EqualsIgnoreCase(address, "off"); }
@@ -87,7 +88,7 @@ void LimitTransport(const ServerOptions& options, grpc::ServerBuilder& builder) 
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 256);
-  // Finds callers that vanished, and lets callers look for us as often.
+  // Keepalive pings find callers that vanished. Callers may ping the server too.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
   // Clients look up new replicas only when they reconnect. Calls in flight go on.
@@ -99,7 +100,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
     grpc::ServerBuilder& builder, Address& address,
     std::shared_ptr<grpc::ServerCredentials> credentials) {
   const std::string wanted = address.ToString();
-  // Or a second server would share the port in silence.
+  // With SO_REUSEPORT, a second server would share the port and report no error.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddListeningPort(wanted, std::move(credentials), &address.port);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
@@ -122,22 +123,22 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   if (!options.pipelines_file.empty()) {
     GF_RETURN_IF_ERROR(LoadPipelineFile(options.pipelines_file, environment));
   }
-  auto facilities = std::make_unique<Facilities>(options, std::move(environment));
-  if (!options.token_file.empty()) GF_RETURN_IF_ERROR(facilities->tokens.Load(options.token_file));
+  auto shared = std::make_unique<SharedState>(options, std::move(environment));
+  if (!options.token_file.empty()) GF_RETURN_IF_ERROR(shared->tokens.Load(options.token_file));
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  std::unique_ptr<Server> server(new Server(std::move(facilities)));
+  std::unique_ptr<Server> server(new Server(std::move(shared)));
   GF_RETURN_IF_ERROR(WithContext(server->ListenForCalls(), "--listen"));
   GF_RETURN_IF_ERROR(WithContext(server->ListenForMetrics(), "--metrics-listen"));
   GF_RETURN_IF_ERROR(WithContext(server->ListenForProbes(), "--health-listen"));
-  // Last, so that whoever waits for this line has seen the others.
+  // This comes last, so that whoever waits for this line has seen the others.
   LogLine(Severity::kInfo, "listening on " + server->address()).Write();
   return server;
 }
 
-Server::Server(std::unique_ptr<Facilities> facilities)
-    : facilities_(std::move(facilities)), service_(std::make_unique<Service>(*facilities_)) {}
+Server::Server(std::unique_ptr<SharedState> shared)
+    : shared_(std::move(shared)), service_(std::make_unique<Service>(*shared_)) {}
 
 Server::~Server() {
   if (calls_) calls_->Shutdown(system_clock::now());
@@ -145,7 +146,7 @@ Server::~Server() {
 }
 
 absl::Status Server::ListenForCalls() {
-  const ServerOptions& options = facilities_->options;
+  const ServerOptions& options = shared_->options;
   GF_ASSIGN_OR_RETURN(Address address, Address::Parse(options.listen));
   GF_ASSIGN_OR_RETURN(auto credentials, Credentials(options, address));
   grpc::ServerBuilder builder;
@@ -157,18 +158,18 @@ absl::Status Server::ListenForCalls() {
 }
 
 absl::Status Server::ListenForMetrics() {
-  if (IsOff(facilities_->options.metrics_listen)) return absl::OkStatus();
-  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(facilities_->options.metrics_listen));
-  GF_ASSIGN_OR_RETURN(address.port, facilities_->metrics.Listen(address.ToString()));
+  if (IsOff(shared_->options.metrics_listen)) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(shared_->options.metrics_listen));
+  GF_ASSIGN_OR_RETURN(address.port, shared_->metrics.Listen(address.ToString()));
   LogLine(Severity::kInfo, "metrics on " + address.ToString()).Write();
   return absl::OkStatus();
 }
 
 absl::Status Server::ListenForProbes() {
-  if (IsOff(facilities_->options.health_listen)) return absl::OkStatus();
-  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(facilities_->options.health_listen));
+  if (IsOff(shared_->options.health_listen)) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(shared_->options.health_listen));
   grpc::ServerBuilder builder;
-  LimitTransport(facilities_->options, builder);
+  LimitTransport(shared_->options, builder);
   GF_ASSIGN_OR_RETURN(probes_, Listen(builder, address, grpc::InsecureServerCredentials()));
   LogLine(Severity::kInfo, "health on " + address.ToString()).Write();
   return absl::OkStatus();
@@ -176,17 +177,17 @@ absl::Status Server::ListenForProbes() {
 
 void Server::Maintain() {
   ReloadTokens();
-  facilities_->uploads.DropStaleSpare();
+  shared_->uploads.DropStaleSpare();
 }
 
-bool Server::idle() const { return facilities_->admission.load().requests == 0; }
+bool Server::idle() const { return shared_->admission.load().requests == 0; }
 
 void Server::ReloadTokens() {
-  const ServerOptions& options = facilities_->options;
+  const ServerOptions& options = shared_->options;
   const auto due = tokens_loaded_ + std::chrono::seconds(options.reload_seconds);
   if (options.token_file.empty() || steady_clock::now() < due) return;
   tokens_loaded_ = steady_clock::now();
-  if (const absl::Status status = facilities_->tokens.Load(options.token_file); !status.ok()) {
+  if (const absl::Status status = shared_->tokens.Load(options.token_file); !status.ok()) {
     LogLine(Severity::kWarning, "keeping the old tokens").Text("error", status.message()).Write();
   }
 }
@@ -194,10 +195,10 @@ void Server::ReloadTokens() {
 void Server::Drain() {
   calls_->GetHealthCheckService()->Shutdown();
   if (probes_) probes_->GetHealthCheckService()->Shutdown();
-  Admission& admission = facilities_->admission;
+  Admission& admission = shared_->admission;
   admission.Close();
   LogLine(Severity::kInfo, "draining").Count("requests", admission.load().requests).Write();
-  const std::chrono::duration<double> grace(facilities_->options.grace_seconds);
+  const std::chrono::duration<double> grace(shared_->options.grace_seconds);
   if (!admission.WaitUntilEmpty(steady_clock::now() +
                                 std::chrono::ceil<steady_clock::duration>(grace))) {
     LogLine(Severity::kWarning, "the grace period is over")

@@ -14,7 +14,7 @@ class Service;
 
 namespace graphfold::server {
 
-struct Facilities;
+struct SharedState;
 
 // The Optimizer service with its workers, health, reflection and metrics. Use it
 // from one thread.
@@ -28,8 +28,8 @@ class Server {
   // HOST:PORT, with the port that was picked.
   const std::string& address() const { return address_; }
 
-  // Call it about once a second. It reloads the tokens when that is due, and gives up
-  // the memory of an upload that no other has come for.
+  // Call it about once a second. It reloads the tokens when that is due, and frees
+  // the spare upload memory if no upload has reused it.
   void Maintain();
   // Whether no request is admitted.
   bool idle() const;
@@ -39,14 +39,14 @@ class Server {
   void Drain();
 
  private:
-  explicit Server(std::unique_ptr<Facilities> facilities);
+  explicit Server(std::unique_ptr<SharedState> shared);
 
   absl::Status ListenForMetrics();
   absl::Status ListenForProbes();
   absl::Status ListenForCalls();
   void ReloadTokens();
 
-  std::unique_ptr<Facilities> facilities_;
+  std::unique_ptr<SharedState> shared_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> calls_;
   // Null without --health-listen.

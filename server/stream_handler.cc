@@ -18,15 +18,14 @@ using Clock = Call::Clock;
 // A header is parsed on a gRPC thread, before the request has a budget.
 constexpr size_t kLargestHeader = size_t{1} << 20;
 
-// Header, upload, work, download. gRPC's threads, the worker and the stall alarm
-// each take `mutex_`, change the state and call Advance(). gRPC never runs a
-// reaction from inside the call that starts it, so holding the lock is safe.
+// A call reads the header and the upload, runs the work, and writes the download.
+// gRPC's threads, the worker and the stall alarm each take `mutex_`, change the state and call
+// Advance(). gRPC never runs a reaction from inside the call that starts it, so holding the lock is
+// safe.
 class OptimizeStream : public StreamReactor, public std::enable_shared_from_this<OptimizeStream> {
  public:
-  OptimizeStream(Facilities& facilities, grpc::CallbackServerContext& context)
-      : context_(context),
-        uploads_(facilities.uploads),
-        call_(facilities, Method::kOptimize, context) {}
+  OptimizeStream(SharedState& shared, grpc::CallbackServerContext& context)
+      : context_(context), uploads_(shared.uploads), call_(shared, Method::kOptimize, context) {}
 
   void Start() {
     const std::lock_guard lock(mutex_);
@@ -62,13 +61,13 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     const auto last_owner = std::move(self_);
     const std::lock_guard lock(mutex_);
     alarm_.reset();
-    call_.Account();
+    call_.LogAndCount();
   }
 
   void OnAlarm() {
     const std::lock_guard lock(mutex_);
     if (stage_ == Stage::kFinished) return;
-    // The time is the server's unless it waits to read or write.
+    // A caller can stall only while the server waits to read or write.
     if (!reading_ && !writing_) NoteProgress();
     const auto left = call_.stall_time() - (Clock::now() - last_progress_);
     if (left.count() > 0) {
@@ -89,9 +88,12 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     if (stage_ == Stage::kFinished || stage_ == Stage::kWork || writing_) return;
     if (!failure_.ok()) return Close();
     if (stage_ == Stage::kUpload) {
-      if (!std::exchange(reading_, true)) StartRead(&incoming_);
+      if (reading_) return;
+      reading_ = true;
+      StartRead(&incoming_);
     } else if (result_.Valid()) {
-      Send(std::exchange(result_, {}));
+      Send(result_);
+      result_.Clear();
     } else if (!download_->done()) {
       Send(download_->Next());
     } else {
@@ -106,13 +108,13 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     if (stage_ == Stage::kWork && call_.Cancel()) stage_ = Stage::kDownload;
   }
 
-  // Memory goes first, so that a caller who has the status finds the room free.
+  // Memory is freed first, so that a caller who has the status finds the room free.
   void Close() {
     stage_ = Stage::kFinished;
     upload_.reset();
     model_ = {};
     download_.reset();
-    call_.Leave();
+    call_.ReleaseReservation();
     Finish(call_.Close(failure_));
   }
 
@@ -131,7 +133,7 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     const absl::Status added = upload_->Add<v1::OptimizeRequest>(incoming_);
     incoming_.Clear();
     if (!added.ok()) return call_.Reject(Rejection::kBadUpload, added);
-    // Only whole chunks count, or a trickle could hold the place for ever.
+    // Only whole chunks count, or a trickle could hold the reservation for ever.
     if (upload_->received() / kChunkSize != before / kChunkSize) NoteProgress();
     return absl::OkStatus();
   }
@@ -180,7 +182,7 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
     return absl::OkStatus();
   }
 
-  // On the worker, which has the model and the result to itself during kWork.
+  // This runs on the worker, which has the model and the result to itself during kWork.
   absl::Status Work() {
     GF_ASSIGN_OR_RETURN(Optimized optimized,
                         call_.Optimize(model_, options_, [this](auto& step) { OnProgress(step); }));
@@ -235,8 +237,8 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
 
 }  // namespace
 
-StreamReactor* HandleOptimize(Facilities& facilities, grpc::CallbackServerContext& context) {
-  const auto stream = std::make_shared<OptimizeStream>(facilities, context);
+StreamReactor* HandleOptimize(SharedState& shared, grpc::CallbackServerContext& context) {
+  const auto stream = std::make_shared<OptimizeStream>(shared, context);
   stream->Start();
   return stream.get();
 }

@@ -14,12 +14,9 @@ namespace {
 
 class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_from_this<UnaryCall> {
  public:
-  UnaryCall(Facilities& facilities, Method method, grpc::CallbackServerContext& context,
+  UnaryCall(SharedState& shared, Method method, grpc::CallbackServerContext& context,
             const grpc::ByteBuffer& request, grpc::ByteBuffer& response)
-      : context_(context),
-        call_(facilities, method, context),
-        request_(request),
-        response_(response) {
+      : context_(context), call_(shared, method, context), request_(request), response_(response) {
     call_.CountReceived(request);
   }
 
@@ -51,9 +48,9 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
     const auto last_owner = std::move(self_);
     const std::lock_guard lock(mutex_);
     alarm_.reset();
-    // Not before, since the response is held until the caller has taken it.
-    call_.Leave();
-    call_.Account();
+    // The reservation lasts until now, because the response is held until the caller has it.
+    call_.ReleaseReservation();
+    call_.LogAndCount();
   }
 
   void OnAlarm() {
@@ -122,22 +119,22 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
 
 }  // namespace
 
-grpc::ServerUnaryReactor* HandleOptimizeUnary(Facilities& facilities,
+grpc::ServerUnaryReactor* HandleOptimizeUnary(SharedState& shared,
                                               grpc::CallbackServerContext& context,
                                               const grpc::ByteBuffer& request,
                                               grpc::ByteBuffer& response) {
   const auto call =
-      std::make_shared<UnaryCall>(facilities, Method::kOptimizeUnary, context, request, response);
+      std::make_shared<UnaryCall>(shared, Method::kOptimizeUnary, context, request, response);
   call->Optimize();
   return call.get();
 }
 
-grpc::ServerUnaryReactor* HandleListPasses(Facilities& facilities,
+grpc::ServerUnaryReactor* HandleListPasses(SharedState& shared,
                                            grpc::CallbackServerContext& context,
                                            const grpc::ByteBuffer& request,
                                            grpc::ByteBuffer& response) {
   const auto call =
-      std::make_shared<UnaryCall>(facilities, Method::kListPasses, context, request, response);
+      std::make_shared<UnaryCall>(shared, Method::kListPasses, context, request, response);
   call->ListPasses();
   return call.get();
 }

@@ -82,7 +82,7 @@ std::string UnexpectedArgument(const CLI::App& app) {
                       nearest.Suggestion());
 }
 
-absl::Status RunToTheEnd(Command& command) {
+absl::Status RunAndFlush(Command& command) {
   try {
     absl::Status outcome = command.Run();
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
@@ -100,7 +100,7 @@ int Run(Command& command) {
   if (const absl::Status usage = command.CheckUsage(); !usage.ok()) {
     return WrongUsage(usage.message(), command.Help().name);
   }
-  const absl::Status outcome = RunToTheEnd(command);
+  const absl::Status outcome = RunAndFlush(command);
   if (!outcome.ok()) PrintError(outcome.message());
   return command.ExitStatus(outcome);
 }

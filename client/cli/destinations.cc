@@ -34,8 +34,8 @@ std::optional<fs::path> OverwrittenFile(const ModelLocation& model, const fs::pa
   return std::nullopt;
 }
 
-absl::Status CheckSpares(const ModelLocation& model, absl::string_view what,
-                         const std::string& path) {
+absl::Status CheckKeepsModel(const ModelLocation& model, absl::string_view what,
+                             const std::string& path) {
   if (IsSameFile(path, model.root)) {
     return InvalidArgument(what, " and the model are both ", Quoted(path));
   }
@@ -45,7 +45,8 @@ absl::Status CheckSpares(const ModelLocation& model, absl::string_view what,
                          Quoted(file->string()), ", which belongs to the model");
 }
 
-absl::Status CheckApart(const std::string& result_path, absl::Span<const ReportFile> reports) {
+absl::Status CheckNoCollision(const std::string& result_path,
+                              absl::Span<const ReportFile> reports) {
   for (size_t i = 0; i < reports.size(); ++i) {
     const auto& [flag, path] = reports[i];
     if (Collide(path, result_path)) {
@@ -68,16 +69,16 @@ absl::Status CheckApart(const std::string& result_path, absl::Span<const ReportF
 absl::Status CheckDestinations(const std::string& model_path, const std::string& checkpoint_prefix,
                                const std::string& result_path,
                                absl::Span<const ReportFile> reports) {
-  GF_RETURN_IF_ERROR(CheckApart(result_path, reports));
+  GF_RETURN_IF_ERROR(CheckNoCollision(result_path, reports));
   // The checkpoint of a .meta file is the model's, whether or not it is read.
   for (const std::string& prefix : {checkpoint_prefix, CheckpointBeside(model_path)}) {
     const absl::StatusOr<ModelLocation> model = LocateModel(model_path, prefix);
     if (!model.ok()) continue;
     for (const ReportFile& report : reports) {
-      GF_RETURN_IF_ERROR(CheckSpares(*model, "the report", report.path));
+      GF_RETURN_IF_ERROR(CheckKeepsModel(*model, "the report", report.path));
     }
     if (IsSameFile(result_path, model->root)) continue;
-    GF_RETURN_IF_ERROR(CheckSpares(*model, "the result", result_path));
+    GF_RETURN_IF_ERROR(CheckKeepsModel(*model, "the result", result_path));
   }
   return absl::OkStatus();
 }

@@ -83,9 +83,9 @@ class Optimizer : public Command {
       return InvalidArgument("--set takes NAME=VALUE, not ", Quoted(assignment));
     }
     const std::string value(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
-    if (!job_.options.mutable_constants()->insert({name, value}).second) {
-      return InvalidArgument("--set names ", Quoted(name), " twice");
-    }
+    auto& constants = *job_.options.mutable_constants();
+    if (constants.contains(name)) return InvalidArgument("--set names ", Quoted(name), " twice");
+    constants[name] = value;
     return absl::OkStatus();
   }
 

@@ -9,9 +9,9 @@
 
 namespace graphfold::server {
 
-// Why a request was turned away, or lost its place.
+// Why a request was rejected, on arrival or later.
 enum class Rejection {
-  // Worth trying again, later or elsewhere.
+  // These are worth trying again, later or on another replica.
   kMemoryFull,
   kQueueFull,
   kDraining,
@@ -24,9 +24,9 @@ enum class Rejection {
 };
 
 struct Capacity {
-  // Requests at a time, from header to last chunk.
-  size_t places = 0;
-  // Bytes, for all requests together.
+  // How many requests are admitted at a time. Each counts from its header to its last chunk.
+  size_t requests = 0;
+  // The bytes that all requests may reserve together.
   size_t memory = 0;
   size_t largest_model = 0;
   // A request reserves `budget_factor` times its model's size plus `budget_base`,
@@ -41,12 +41,13 @@ class Admission {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // A place and its memory, held until this is destroyed. It must not outlive its Admission.
-  class Place {
+  // One request's share of the capacity, held until this is destroyed. It must not outlive its
+  // Admission.
+  class Reservation {
    public:
-    Place(const Place&) = delete;
-    Place& operator=(const Place&) = delete;
-    ~Place();
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
 
     size_t reserved_bytes() const { return reserved_bytes_; }
     // Reserves `bytes` more, or all the memory if that is less. False if others hold it.
@@ -54,13 +55,13 @@ class Admission {
 
    private:
     friend class Admission;
-    Place(Admission& admission, size_t model_bytes, size_t reserved_bytes)
+    Reservation(Admission& admission, size_t model_bytes, size_t reserved_bytes)
         : admission_(admission), model_bytes_(model_bytes), reserved_bytes_(reserved_bytes) {}
 
     Admission& admission_;
     size_t model_bytes_;
     size_t reserved_bytes_;
-    Clock::time_point since_ = Clock::now();
+    Clock::time_point admitted_at_ = Clock::now();
   };
 
   struct Load {
@@ -71,17 +72,17 @@ class Admission {
 
   explicit Admission(const Capacity& capacity) : capacity_(capacity) {}
 
-  std::variant<std::unique_ptr<Place>, Rejection> Admit(size_t model_bytes);
+  std::variant<std::unique_ptr<Reservation>, Rejection> Admit(size_t model_bytes);
 
   // The largest model that an idle server admits.
   size_t largest_model() const;
-  // How long a refused caller should wait: about as long as places are being held.
+  // How long a refused caller should wait: about as long as recent requests took.
   std::chrono::milliseconds RetryAfter() const;
   Load load() const;
 
   // Admits nothing more.
   void Close();
-  // Whether all places were given back by `deadline`.
+  // Whether all reservations were released by `deadline`.
   bool WaitUntilEmpty(Clock::time_point deadline);
 
  private:
@@ -89,7 +90,7 @@ class Admission {
   mutable std::mutex mutex_;
   std::condition_variable emptied_;
   Load load_;
-  Clock::duration usual_stay_{};
+  Clock::duration mean_duration_{};
   bool closed_ = false;
 };
 

@@ -26,7 +26,10 @@ std::shared_ptr<char> UploadMemory::Allocate(size_t size) {
 void UploadMemory::DropStaleSpare() {
   {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(spare_.stale, true)) return;
+    if (!spare_.stale) {
+      spare_.stale = true;
+      return;
+    }
   }
   ReplaceSpare({});
 }
@@ -37,7 +40,8 @@ UploadMemory::Pages UploadMemory::ExchangeSpare(Pages pages) {
 }
 
 void UploadMemory::ReplaceSpare(Pages pages) {
-  if (const Pages old = ExchangeSpare(pages); old.start != nullptr) munmap(old.start, old.size);
+  const Pages old = ExchangeSpare(pages);
+  if (old.start != nullptr) munmap(old.start, old.size);
 }
 
 }  // namespace graphfold::server

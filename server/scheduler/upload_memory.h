@@ -8,8 +8,8 @@ namespace graphfold::server {
 
 // Memory for uploads. Having the system clear fresh pages costs more than the
 // upload that fills them, so the block that was freed last waits for the next
-// upload. It is only one, so that it fits the reservation that was given back
-// with it. Thread-safe.
+// upload. Only one is kept, so that it fits in the reservation that was
+// released with it. Thread-safe.
 class UploadMemory {
  public:
   ~UploadMemory() { ReplaceSpare({}); }
@@ -17,7 +17,7 @@ class UploadMemory {
   // Null if the system has no room. The block may hold an earlier upload's bytes,
   // and must not outlive this object.
   std::shared_ptr<char> Allocate(size_t size);
-  // Gives the system a block that was already waiting at the last call.
+  // Frees the spare block if it was already unused when this was last called.
   void DropStaleSpare();
 
  private:

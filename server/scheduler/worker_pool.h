@@ -49,7 +49,7 @@ class WorkerPool {
   mutable std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::map<JobId, std::function<void()>> queue_;
-  // Those with tasks that nobody has taken.
+  // These are the loops that still have a task that no thread has taken.
   std::vector<Loop*> loops_;
   JobId next_id_ = 0;
   size_t busy_ = 0;

@@ -23,8 +23,8 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/blocking_call.h"
 #include "client/client.h"
-#include "client/exchange.h"
 #include "passes/io/model_files.h"
 #include "protos/transport/chunks.h"
 #include "server/heaps.h"
@@ -140,13 +140,13 @@ Child StartServer(const char* program, const char* workers) {
 }
 
 void CallEcho(const std::shared_ptr<grpc::Channel>& channel, const ModelBytes& model) {
-  Exchange exchange(channel, "/Echo/Echo", "", Exchange::Deadline::max());
-  for (ChunkWriter chunks(AsRopes(model), 1); !chunks.done();) exchange.Write(chunks.Next());
-  exchange.CloseWrites();
+  BlockingCall call(channel, "/Echo/Echo", "", BlockingCall::Deadline::max());
+  for (ChunkWriter chunks(AsRopes(model), 1); !chunks.done();) call.Write(chunks.Next());
+  call.CloseWrites();
   std::deque<grpc::ByteBuffer> echoed;
   size_t bytes = 0;
-  while (exchange.Read(echoed.emplace_back())) bytes += echoed.back().Length();
-  if (!exchange.Finish().ok() || bytes < model.size()) Fail("the echo failed");
+  while (call.Read(echoed.emplace_back())) bytes += echoed.back().Length();
+  if (!call.Finish().ok() || bytes < model.size()) Fail("the echo failed");
 }
 
 v1::Report CallOptimize(const Client& client, const ModelBytes& model) {

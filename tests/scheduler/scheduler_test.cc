@@ -16,13 +16,13 @@ namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
-using Place = std::unique_ptr<Admission::Place>;
+using Reservation = std::unique_ptr<Admission::Reservation>;
 
 constexpr Capacity kCapacity = {
-    .places = 3, .memory = 1000, .largest_model = 800, .budget_factor = 3, .budget_base = 10};
+    .requests = 3, .memory = 1000, .largest_model = 800, .budget_factor = 3, .budget_base = 10};
 
-Place Admitted(Admission& admission, size_t bytes) {
-  return std::get<Place>(admission.Admit(bytes));
+Reservation Admitted(Admission& admission, size_t bytes) {
+  return std::get<Reservation>(admission.Admit(bytes));
 }
 Rejection Refused(Admission& admission, size_t bytes) {
   return std::get<Rejection>(admission.Admit(bytes));
@@ -30,10 +30,10 @@ Rejection Refused(Admission& admission, size_t bytes) {
 
 TEST(Admission, ReservesAMultipleOfTheModelUntilThePlaceIsGivenBack) {
   Admission admission(kCapacity);
-  Place first = Admitted(admission, 300);
+  Reservation first = Admitted(admission, 300);
   EXPECT_EQ(first->reserved_bytes(), 910);
   EXPECT_EQ(Refused(admission, 27), Rejection::kMemoryFull);
-  const Place second = Admitted(admission, 26);
+  const Reservation second = Admitted(admission, 26);
   EXPECT_EQ(admission.load().model_bytes, 326);
   first.reset();
   EXPECT_EQ(admission.load().reserved_bytes, 88);
@@ -47,8 +47,8 @@ TEST(Admission, GivesAllMemoryToAModelWhoseMultipleExceedsIt) {
 
 TEST(Admission, ExtendsAPlaceIntoMemoryThatOthersDoNotHold) {
   Admission admission(kCapacity);
-  Place first = Admitted(admission, 30);
-  const Place second = Admitted(admission, 30);
+  Reservation first = Admitted(admission, 30);
+  const Reservation second = Admitted(admission, 30);
   EXPECT_FALSE(second->Extend(801));
   EXPECT_TRUE(second->Extend(800));
   EXPECT_EQ(Refused(admission, 0), Rejection::kMemoryFull);
@@ -77,23 +77,24 @@ TEST(Admission, RefusesForGoodWhatCouldNeverFit) {
   Admission admission(kCapacity);
   EXPECT_EQ(Refused(admission, 801), Rejection::kTooLarge);
   EXPECT_EQ(Refused(admission, SIZE_MAX), Rejection::kTooLarge);
-  Admission small({.places = 1, .memory = 100, .largest_model = 800, .budget_base = 10});
+  Admission small({.requests = 1, .memory = 100, .largest_model = 800, .budget_base = 10});
   EXPECT_EQ(Refused(small, 91), Rejection::kTooLarge);
 }
 
 TEST(Admission, CountsPlaces) {
   Admission admission(kCapacity);
-  const Place places[] = {Admitted(admission, 0), Admitted(admission, 0), Admitted(admission, 0)};
+  const Reservation reservations[] = {Admitted(admission, 0), Admitted(admission, 0),
+                                      Admitted(admission, 0)};
   EXPECT_EQ(Refused(admission, 0), Rejection::kQueueFull);
 }
 
 TEST(Admission, DrainsOnceClosed) {
   Admission admission(kCapacity);
-  Place place = Admitted(admission, 1);
+  Reservation reservation = Admitted(admission, 1);
   admission.Close();
   EXPECT_EQ(Refused(admission, 1), Rejection::kDraining);
   EXPECT_FALSE(admission.WaitUntilEmpty(Admission::Clock::now()));
-  const std::jthread leaver([&] { place.reset(); });
+  const std::jthread leaver([&] { reservation.reset(); });
   EXPECT_TRUE(admission.WaitUntilEmpty(Admission::Clock::now() + std::chrono::minutes(1)));
 }
 
@@ -176,21 +177,22 @@ TEST(Scheduler, KeepsItsAccountsUnderContention) {
       pool.ParallelFor(visits.size(), [&](size_t i) { ++visits[i]; });
       EXPECT_THAT(visits, Each(1));
       EXPECT_LE(admission.load().reserved_bytes, kCapacity.memory);
-      EXPECT_LE(pool.load().queued, kCapacity.places);
+      EXPECT_LE(pool.load().queued, kCapacity.requests);
       ++ended;
     };
     const auto call = [&] {
       for (size_t i = 0; i < 200;) {
         auto verdict = admission.Admit(i);
-        if (!std::holds_alternative<Place>(verdict)) {
+        if (!std::holds_alternative<Reservation>(verdict)) {
           std::this_thread::yield();
           continue;
         }
-        const std::shared_ptr place = std::move(std::get<Place>(verdict));
-        const WorkerPool::JobId id = pool.Submit([place, job, block = uploads.Allocate(i << 14)] {
-          place->Extend(50);
-          job();
-        });
+        const std::shared_ptr reservation = std::move(std::get<Reservation>(verdict));
+        const WorkerPool::JobId id =
+            pool.Submit([reservation, job, block = uploads.Allocate(i << 14)] {
+              reservation->Extend(50);
+              job();
+            });
         uploads.DropStaleSpare();
         ++submitted;
         if (i++ % 3 == 0 && pool.Withdraw(id)) ++ended;

@@ -1,4 +1,4 @@
-#include "client/exchange.h"
+#include "client/blocking_call.h"
 
 #include <grpcpp/channel.h>
 
@@ -7,8 +7,8 @@
 
 namespace graphfold {
 
-Exchange::Exchange(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-                   const std::string& token, Deadline deadline) {
+BlockingCall::BlockingCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
+                           const std::string& token, Deadline deadline) {
   context_.set_deadline(deadline);
   if (!token.empty()) context_.AddMetadata(kAuthorizationKey, kBearerPrefix + token);
   stream_ = grpc::GenericStub(channel).PrepareCall(&context_, method, &events_);
@@ -16,34 +16,34 @@ Exchange::Exchange(const std::shared_ptr<grpc::Channel>& channel, const std::str
   Await();
 }
 
-Exchange::~Exchange() {
+BlockingCall::~BlockingCall() {
   if (finished_) return;
   context_.TryCancel();
   Finish().IgnoreError();
 }
 
-bool Exchange::Write(const grpc::ByteBuffer& message) {
+bool BlockingCall::Write(const grpc::ByteBuffer& message) {
   stream_->Write(message, this);
   return Await();
 }
 
-bool Exchange::CloseWrites() {
+bool BlockingCall::CloseWrites() {
   stream_->WritesDone(this);
   return Await();
 }
 
-bool Exchange::AwaitAnswer() {
+bool BlockingCall::AwaitInitialMetadata() {
   stream_->ReadInitialMetadata(this);
   return Await();
 }
 
-bool Exchange::Read(grpc::ByteBuffer& message) {
+bool BlockingCall::Read(grpc::ByteBuffer& message) {
   message.Clear();
   stream_->Read(&message, this);
   return Await();
 }
 
-absl::Status Exchange::Finish() {
+absl::Status BlockingCall::Finish() {
   finished_ = true;
   grpc::Status status;
   stream_->Finish(&status, this);
@@ -51,7 +51,7 @@ absl::Status Exchange::Finish() {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
-std::optional<std::chrono::milliseconds> Exchange::RetryAfter() const {
+std::optional<std::chrono::milliseconds> BlockingCall::RetryAfter() const {
   const auto& trailers = context_.GetServerTrailingMetadata();
   const auto found = trailers.find(kRetryAfterKey);
   uint32_t milliseconds = 0;
@@ -62,7 +62,7 @@ std::optional<std::chrono::milliseconds> Exchange::RetryAfter() const {
   return std::chrono::milliseconds(milliseconds);
 }
 
-bool Exchange::Await() {
+bool BlockingCall::Await() {
   void* tag = nullptr;
   bool ok = false;
   return events_.Next(&tag, &ok) && ok;

@@ -13,18 +13,18 @@ namespace graphfold {
 
 // One gRPC call as blocking reads and writes of raw messages. They return false
 // once the call is over, and Finish() says why.
-class Exchange {
+class BlockingCall {
  public:
   using Deadline = std::chrono::system_clock::time_point;
 
-  Exchange(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-           const std::string& token, Deadline deadline);
-  ~Exchange();
+  BlockingCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
+               const std::string& token, Deadline deadline);
+  ~BlockingCall();
 
   bool Write(const grpc::ByteBuffer& message);
   bool CloseWrites();
   // Waits for the server's initial metadata, or for the end of the call.
-  bool AwaitAnswer();
+  bool AwaitInitialMetadata();
   bool Read(grpc::ByteBuffer& message);
 
   // Call it at most once, after Read() has returned false.

@@ -13,15 +13,15 @@
 namespace graphfold::server {
 
 // What all calls of a server share. Each member is constant or thread-safe.
-struct Facilities {
-  Facilities(ServerOptions server_options, Environment shared_environment)
+struct SharedState {
+  SharedState(ServerOptions server_options, Environment shared_environment)
       : options(std::move(server_options)), environment(std::move(shared_environment)) {}
 
   const ServerOptions options;
   // The limits and the named pipelines.
   const Environment environment;
   Tokens tokens;
-  Admission admission{{.places = options.workers + options.queue_size,
+  Admission admission{{.requests = options.workers + options.queue_size,
                        .memory = options.memory_limit,
                        .largest_model = options.max_model_size,
                        .budget_factor = options.budget_factor,
