@@ -1,7 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 
-graphfold_library(cli . graphfold_pipeline graphfold_client graphfold_cli_protos CLI11::CLI11)
-include(page/embed.cmake)
+graphfold_library(cli . graphfold_pipeline graphfold_client CLI11::CLI11)
 
 add_executable(graphfold main.cc)
 target_link_libraries(graphfold PRIVATE graphfold_cli)

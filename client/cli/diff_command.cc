@@ -2,10 +2,12 @@
 #include <vector>
 
 #include "client/cli/commands.h"
-#include "client/cli/comparison.h"
-#include "client/cli/json.h"
-#include "client/cli/local_model.h"
+#include "client/cli/terminal.h"
 #include "passes/base/status_macros.h"
+#include "passes/io/model_files.h"
+#include "passes/pipeline/diff.h"
+#include "passes/pipeline/report/json.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {
@@ -31,14 +33,15 @@ class Differ : public Command {
   }
 
   absl::Status Run() override {
-    GF_ASSIGN_OR_RETURN(const LocalModel before, LocalModel::Read(before_path_));
-    GF_ASSIGN_OR_RETURN(const LocalModel after, LocalModel::Read(after_path_));
-    GF_ASSIGN_OR_RETURN(const cli::Comparison comparison, Compare(before.model, after.model));
+    GF_ASSIGN_OR_RETURN(const ModelBytes before, ReadModelFiles(before_path_));
+    GF_ASSIGN_OR_RETURN(const ModelBytes after, ReadModelFiles(after_path_));
+    GF_ASSIGN_OR_RETURN(const cli::Comparison comparison,
+                        Diff({before_path_, before}, {after_path_, after}));
     same_ = comparison.same();
     if (quiet_) return absl::OkStatus();
     GF_ASSIGN_OR_RETURN(
         const std::string text,
-        json_ ? ToJson(comparison) : ComparisonText(comparison, Palette::For(stdout)));
+        json_ ? ToJson(comparison) : ComparisonText(comparison, TerminalPalette(stdout)));
     PrintTo(stdout, text);
     return absl::OkStatus();
   }

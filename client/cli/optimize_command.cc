@@ -6,13 +6,12 @@
 #include "client/cli/commands.h"
 #include "client/cli/deferred_signals.h"
 #include "client/cli/file_job.h"
-#include "client/cli/json.h"
-#include "client/cli/report_page.h"
-#include "client/cli/report_text.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
-#include "passes/io/model_format.h"
+#include "passes/pipeline/report/json.h"
+#include "passes/pipeline/report/report_page.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {
@@ -68,7 +67,7 @@ class Optimizer : public Command {
     job_.options.set_omit_diffs(!print_diff_ && job_.reports.empty());
     GF_ASSIGN_OR_RETURN(const Optimized result, OptimizeAndWrite());
     std::FILE* stream = job_.text_stream();
-    const Palette palette = Palette::For(stream);
+    const TerminalPalette palette(stream);
     if (print_diff_) PrintTo(stream, RewritesText(result.report, palette));
     if (!quiet_) PrintTo(stream, ReportText(result.report, palette));
     if (quiet_ && !warning_.empty()) PrintWarning(warning_);
@@ -95,8 +94,7 @@ class Optimizer : public Command {
       GF_RETURN_IF_ERROR(WriteReport(std::move(json), report_path_));
     }
     if (page_path_.empty()) return absl::OkStatus();
-    GF_ASSIGN_OR_RETURN(const Model original, ReadModel(model, job_.options, {}));
-    GF_ASSIGN_OR_RETURN(std::string page, ReportPage(report, original.graph, job_.model_path));
+    GF_ASSIGN_OR_RETURN(std::string page, ReportPage(report, model, job_.options, job_.model_path));
     return WriteReport(std::move(page), page_path_);
   }
 

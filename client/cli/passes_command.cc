@@ -1,49 +1,13 @@
-#include <string>
-
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "passes/base/status_macros.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {
 
 constexpr char kExamples[] = R"(  graphfold passes
   graphfold passes --server 127.0.0.1:8710)";
-
-// "op=<string>...", "[max_inputs=1]".
-void AppendParameter(std::string* out, const v1::PassInfo::Parameter& parameter) {
-  const std::string& value = parameter.default_value();
-  const std::string text =
-      absl::StrCat(parameter.name(), "=", value.empty() ? "<" + parameter.type() + ">" : value,
-                   parameter.repeated() ? "..." : "");
-  *out += parameter.required() ? text : "[" + text + "]";
-}
-
-std::string ListText(const v1::ListPassesResponse& list, const Palette& palette) {
-  std::string text = "Passes\n";
-  for (const v1::PassInfo& pass : list.passes()) {
-    const std::string parameters = absl::StrJoin(pass.parameters(), ", ", AppendParameter);
-    absl::StrAppend(
-        &text, "  ", palette.Paint(Color::kBold, Printable(pass.name())),
-        parameters.empty() ? "" : "(" + Printable(parameters) + ")",
-        pass.changes_values() ? palette.Paint(Color::kYellow, "  [changes values]") : "",
-        "\n      ", Printable(pass.summary()), "\n");
-  }
-  text += "\nPipelines\n";
-  for (const v1::PipelineInfo& pipeline : list.pipelines()) {
-    absl::StrAppend(&text, "  ", palette.Paint(Color::kBold, Printable(pipeline.name())), "\n");
-    if (!pipeline.summary().empty()) {
-      absl::StrAppend(&text, "      ", Printable(pipeline.summary()), "\n");
-    }
-    const std::vector<absl::string_view> words =
-        absl::StrSplit(pipeline.passes(), absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
-    absl::StrAppend(&text, "      = ", Printable(absl::StrJoin(words, " ")), "\n");
-  }
-  return text;
-}
 
 class PassLister : public Command {
  public:
@@ -55,7 +19,7 @@ class PassLister : public Command {
 
   absl::Status Run() override {
     GF_ASSIGN_OR_RETURN(const v1::ListPassesResponse list, backend_.ListPasses());
-    PrintTo(stdout, ListText(list, Palette::For(stdout)));
+    PrintTo(stdout, PassListText(list, TerminalPalette(stdout)));
     return absl::OkStatus();
   }
 

@@ -4,27 +4,20 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "passes/pipeline/report/palette.h"
 
 namespace graphfold {
 
-// The values are ANSI's codes.
-enum class Color { kPlain = 0, kBold = 1, kDim = 2, kRed = 31, kGreen = 32, kYellow = 33 };
-
-// Colours text, or leaves it plain.
-class Palette {
+// Colours text only if `stream` is a terminal and NO_COLOR is unset or empty.
+class TerminalPalette : public Palette {
  public:
-  Palette() = default;
-  // Colours only if `stream` is a terminal and NO_COLOR is unset or empty.
-  static Palette For(std::FILE* stream);
+  explicit TerminalPalette(std::FILE* stream);
 
-  std::string Paint(Color color, absl::string_view text) const;
+  std::string Paint(Color color, absl::string_view text) const override;
 
  private:
-  bool colors_ = false;
+  bool colors_;
 };
-
-// `text` with control characters escaped, so that a name cannot drive the terminal.
-std::string Printable(absl::string_view text);
 
 void PrintTo(std::FILE* stream, absl::string_view text);
 // "graphfold: error: MESSAGE" or "graphfold: warning: MESSAGE" on standard error.

@@ -6,8 +6,8 @@
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_job.h"
-#include "client/cli/report_text.h"
 #include "passes/base/status_macros.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {
@@ -57,7 +57,7 @@ class GraphTransformer : public Command {
     job_.options.set_omit_diffs(true);
     GF_ASSIGN_OR_RETURN(const Optimized result, TransformAndWrite());
     std::FILE* stream = job_.text_stream();
-    if (!quiet_) PrintTo(stream, ReportText(result.report, Palette::For(stream)));
+    if (!quiet_) PrintTo(stream, ReportText(result.report, TerminalPalette(stream)));
     return absl::OkStatus();
   }
 

@@ -15,6 +15,9 @@ LAYERS = [
     "passes/affine",
     "passes/training",
     "passes/transforms",
+    "passes/pipeline/report",
+    "passes/pipeline/inspect",
+    "passes/pipeline/diff",
     "passes/pipeline",
     "protos/transport",
     "server",
@@ -57,6 +60,7 @@ def test_no_layer_includes_a_later_one():
         ("passes/", r"grpc|prometheus|spdlog|CLI/"),
         ("passes/transforms/", r"^passes/transforms/"),
         ("client/", r"^server/"),
+        ("client/", r"^passes/(graph|analysis)/"),
     ],
 )
 def test_a_folder_does_without(folder, forbidden):

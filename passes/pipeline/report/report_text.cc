@@ -1,16 +1,21 @@
-#include "client/cli/report_text.h"
-
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/figures.h"
-#include "client/cli/report_figures.h"
-#include "client/cli/table.h"
+#include "passes/pipeline/report/format.h"
+#include "passes/pipeline/report/node_state.h"
+#include "passes/pipeline/report/table.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {
+
+// The remarks of one reason, batch norms first. It is never empty, and points into the report.
+using RemarkGroup = std::vector<const v1::Remark*>;
 
 constexpr size_t kRemarksPerReason = 3;
 
@@ -30,8 +35,12 @@ std::string PassTable(const v1::Report& report, const Palette& palette) {
 }
 
 std::string OpTable(const v1::Report& report, const Palette& palette) {
+  std::map<std::string, std::pair<uint64_t, uint64_t>> by_op;
+  for (const auto& count : report.before().op_counts()) by_op[count.op()].first = count.count();
+  for (const auto& count : report.after().op_counts()) by_op[count.op()].second = count.count();
   Table table({"Op", "Before", "After"});
-  for (const auto& [op, before, after] : OpCountChanges(report)) {
+  for (const auto& [op, counts] : by_op) {
+    const auto [before, after] = counts;
     const Color changed = after < before ? Color::kGreen : Color::kPlain;
     table.AddRow({op, CountText(before), CountText(after)},
                  after == before ? Color::kDim : changed);
@@ -50,6 +59,33 @@ std::string Notes(const v1::Report& report, const Palette& palette) {
                     Printable(absl::StrCat(pass.name(), ": ", pass.ignored_error())), "\n");
   }
   return text;
+}
+
+// The largest group comes first.
+std::vector<RemarkGroup> RemarksByReason(const v1::Report& report) {
+  std::map<v1::Reason, RemarkGroup> by_reason;
+  for (const v1::Remark& remark : report.remarks()) by_reason[remark.reason()].push_back(&remark);
+  std::vector<RemarkGroup> groups;
+  for (auto& [reason, group] : by_reason) {
+    std::stable_partition(group.begin(), group.end(), std::mem_fn(&v1::Remark::is_batch_norm));
+    groups.push_back(std::move(group));
+  }
+  std::ranges::stable_sort(groups, std::greater(), &RemarkGroup::size);
+  return groups;
+}
+
+// "TRAINING_MODE: 3 batch norms and 1 scaling".
+std::string GroupTitle(const RemarkGroup& group) {
+  const size_t batch_norms = std::ranges::count_if(group, &v1::Remark::is_batch_norm);
+  std::vector<std::string> counts;
+  if (batch_norms > 0) counts.push_back(CountText(batch_norms, "batch norm"));
+  if (batch_norms < group.size())
+    counts.push_back(CountText(group.size() - batch_norms, "scaling"));
+  const v1::Reason reason = group.front()->reason();
+  // A newer server may know more reasons.
+  const std::string name =
+      v1::Reason_IsValid(reason) ? v1::Reason_Name(reason) : absl::StrCat("Reason ", reason);
+  return absl::StrCat(name, ": ", absl::StrJoin(counts, " and "));
 }
 
 std::string RemarkLines(const v1::Remark& remark) {
@@ -84,9 +120,11 @@ std::string GroupText(const RemarkGroup& group, const Palette& palette) {
 std::string Headline(const v1::Report& report, const Palette& palette) {
   const v1::GraphSummary& before = report.before();
   const v1::GraphSummary& after = report.after();
-  const std::string folded = FoldedSentence(report);
+  const uint64_t total = report.batch_norms_folded() + report.batch_norms_left();
+  const std::string folded = absl::StrCat("Folded ", CountText(report.batch_norms_folded()), " of ",
+                                          CountText(total, "batch norm"), ".");
   return absl::StrCat(
-      folded.empty() ? "" : palette.Paint(Color::kBold, folded) + " ",
+      total == 0 ? "" : palette.Paint(Color::kBold, folded) + " ",
       ChangeText(CountText(before.size().nodes()), CountText(after.size().nodes())), " nodes, ",
       ChangeText(BytesText(before.model_bytes()), BytesText(after.model_bytes())), ", in ",
       SecondsText(report.seconds()), " (", Printable(report.simd_target()), ").\n");
@@ -109,16 +147,6 @@ std::string RewriteText(const v1::Rewrite& rewrite, const Palette& palette) {
 }
 
 }  // namespace
-
-std::string NodeText(const v1::NodeState& node) {
-  return Printable(
-      absl::StrCat(node.name(), " = ", node.op(), "(", absl::StrJoin(node.inputs(), ", "), ")"));
-}
-
-std::string WasLine(const char* indent, const v1::NodeState& before, const v1::NodeState& after) {
-  const std::string was = NodeText(before);
-  return was == NodeText(after) ? "" : absl::StrCat(indent, "was ", was, "\n");
-}
 
 std::string ReportText(const v1::Report& report, const Palette& palette) {
   std::vector<std::string> sections = {PassTable(report, palette), OpTable(report, palette),

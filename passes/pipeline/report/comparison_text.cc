@@ -1,8 +1,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/comparison.h"
-#include "client/cli/figures.h"
-#include "client/cli/report_text.h"
+#include "passes/pipeline/report/format.h"
+#include "passes/pipeline/report/node_state.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/terminal.h"
+#include "passes/pipeline/report/palette.h"
 
 namespace graphfold {
 

@@ -7,6 +7,9 @@
 
 namespace graphfold {
 
+// `text` with control characters and invalid UTF-8 escaped, so that a name is safe to print.
+std::string Printable(absl::string_view text);
+
 // "80,000".
 std::string CountText(uint64_t count);
 // "1 node", "80,000 nodes".

@@ -1,4 +1,4 @@
-#include "client/cli/likely_outputs.h"
+#include "passes/pipeline/inspect/likely_outputs.h"
 
 #include <algorithm>
 #include <functional>
@@ -80,7 +80,7 @@ bool IsLoaderInput(const Node& node) {
 }
 
 // What nobody fetches for its value, in any graph.
-bool IsDebris(const Node& node) {
+bool IsNeverFetched(const Node& node) {
   const bool names_branch = node.op() == Op::kIdentity && IsSwitch(node.input(0).node->op());
   return names_branch || IsSwitch(node.op()) || IsEnter(node.op()) || node.output_count() == 0 ||
          OpNameHas(node, {"Summary", "Initialized"}) ||
@@ -215,7 +215,7 @@ class OutputFinder {
 
   // Whether `node`, which nothing that is left reads, belongs to what was cut away.
   bool IsPreparation(const Node& node) {
-    if (IsDebris(node)) return true;
+    if (IsNeverFetched(node)) return true;
     if (IsHead(node) || IsControlFlow(node.op())) return false;
     const bool is_for_loss = IsNamedAsLoss(node) || shapes_.RankOf(node.output()) == 0 ||
                              IsTotal(node) || OpNameHas(node, {"Shape", "Rank", "Size"});
@@ -286,7 +286,7 @@ class OutputFinder {
       if (std::ranges::any_of(sinks, test)) std::erase_if(sinks, std::not_fn(test));
     };
     prefer([&](const Node* node) { return varies_[node->id()]; });
-    prefer([](const Node* node) { return !IsDebris(*node); });
+    prefer([](const Node* node) { return !IsNeverFetched(*node); });
     prefer([&](const Node* node) { return !cut_[node->id()]; });
     return sinks;
   }

@@ -1,104 +1,25 @@
-#include "client/cli/comparison.h"
+#include "passes/pipeline/diff.h"
 
 #include <google/protobuf/util/message_differencer.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/attr_text.h"
-#include "client/cli/local_model.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/graph/wire.h"
 #include "passes/io/saved_state.h"
+#include "passes/pipeline/diff/attribute_change.h"
+#include "passes/pipeline/report/node_state.h"
 
 namespace graphfold {
 namespace {
 
 using cli::Comparison;
-
-// A few bytes can stand for a tensor of any size; past this, only the bytes are compared.
-constexpr size_t kMostTensorMemory = size_t{4} << 30;
-
-// Whether two serialized messages hold the same, whatever the order of fields and maps.
-template <typename Message>
-bool SameMessage(absl::string_view a, absl::string_view b) {
-  if (a == b) return true;
-  Message first;
-  Message second;
-  return first.ParseFromArray(a.data(), static_cast<int>(a.size())) &&
-         second.ParseFromArray(b.data(), static_cast<int>(b.size())) &&
-         SerializeDeterministically(first) == SerializeDeterministically(second);
-}
-
-std::optional<Comparison::WeightChange> ChangeBetween(const Tensor& before, const Tensor& after) {
-  const auto is_numeric = [](const Tensor& tensor) {
-    return IsFloating(tensor.dtype()) || IsInteger(tensor.dtype());
-  };
-  if (!is_numeric(before) || !is_numeric(after) || before.shape() != after.shape())
-    return std::nullopt;
-  // A long double holds every int64 and every difference of doubles.
-  const auto at = [](const Tensor& tensor, int64_t i) -> long double {
-    if (IsFloating(tensor.dtype())) return tensor.DoubleAt(i);
-    if (tensor.dtype() == DType::kUint64) return tensor.Get<uint64_t>(i);
-    return tensor.IntAt(i);
-  };
-  uint64_t changed = 0;
-  double largest_change = 0;
-  double largest_value = 0;
-  for (int64_t i = 0; i < before.size(); ++i) {
-    const long double was = at(before, i);
-    const long double now = at(after, i);
-    if (std::isfinite(was))
-      largest_value = std::max(largest_value, static_cast<double>(std::abs(was)));
-    if (was == now || (std::isnan(was) && std::isnan(now))) continue;
-    ++changed;
-    const auto change = static_cast<double>(std::abs(now - was));
-    largest_change = std::isnan(change) ? std::numeric_limits<double>::infinity()
-                                        : std::max(largest_change, change);
-  }
-  Comparison::WeightChange change;
-  change.set_elements(before.size());
-  change.set_elements_changed(changed);
-  change.set_largest_change(largest_change);
-  change.set_largest_value(largest_value);
-  return change;
-}
-
-// Either value may be null. Nothing if they are the same.
-std::optional<Comparison::AttributeChange> ChangeBetween(const AttrValue* before,
-                                                         const AttrValue* after) {
-  Comparison::AttributeChange change;
-  if (before != nullptr && after != nullptr) {
-    if (before->Wire() == after->Wire()) return std::nullopt;
-    const MemoryBudget budget(kMostTensorMemory);
-    const auto load = [&](const AttrValue& value) -> absl::StatusOr<Tensor> {
-      if (value.AsTensor() == nullptr) return InvalidArgument("no tensor");
-      return value.AsTensor()->Load(budget);
-    };
-    const absl::StatusOr<Tensor> was = load(*before);
-    const absl::StatusOr<Tensor> now = load(*after);
-    if (was.ok() && now.ok()) {
-      if (was->dtype() == now->dtype() && was->shape() == now->shape() &&
-          was->bytes().view() == now->bytes().view()) {
-        return std::nullopt;
-      }
-      if (auto weights = ChangeBetween(*was, *now)) *change.mutable_weights() = *std::move(weights);
-    } else if (SameMessage<tf::AttrValue>(before->Wire(), after->Wire())) {
-      return std::nullopt;
-    }
-  }
-  if (before != nullptr) change.set_before(AttrText(*before));
-  if (after != nullptr) change.set_after(AttrText(*after));
-  return change;
-}
 
 // What two collections hold under each name, in order of name.
 template <typename T>
@@ -186,7 +107,9 @@ void CompareMetaGraphs(const Model& before, const Model& after, Comparison& comp
 
 }  // namespace
 
-absl::StatusOr<Comparison> Compare(const Model& before, const Model& after) {
+absl::StatusOr<Comparison> Diff(const NamedModel& first, const NamedModel& second) {
+  GF_ASSIGN_OR_RETURN(const Model before, first.Parse());
+  GF_ASSIGN_OR_RETURN(const Model after, second.Parse());
   Comparison comparison;
   for (const Node* node : before.graph.Nodes()) {
     if (const Node* namesake = after.graph.Find(node->name())) {

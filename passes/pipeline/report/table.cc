@@ -1,10 +1,11 @@
-#include "client/cli/table.h"
+#include "passes/pipeline/report/table.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "passes/pipeline/report/format.h"
 
 namespace graphfold {
 namespace {

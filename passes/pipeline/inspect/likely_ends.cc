@@ -1,4 +1,4 @@
-#include "client/cli/likely_ends.h"
+#include "passes/pipeline/inspect/likely_ends.h"
 
 #include <algorithm>
 #include <utility>
@@ -34,8 +34,8 @@ std::vector<bool> RestoredOrFedIntoCalls(const Graph& graph) {
 
 // The op that runs all of `initializers` and nothing else, such as init_all_tables, or null.
 const Node* GroupOf(const NodeList& initializers) {
-  for (const Link& waiter : initializers.front()->control_users()) {
-    const Node& group = *waiter.node;
+  for (const Link& user : initializers.front()->control_users()) {
+    const Node& group = *user.node;
     if (group.op() == Op::kNoOp &&
         std::ranges::is_permutation(NodesOf(group.controls()), initializers)) {
       return &group;
@@ -47,7 +47,7 @@ const Node* GroupOf(const NodeList& initializers) {
 bool IsSum(Op op) { return op == Op::kAdd || op == Op::kAddV2; }
 
 // Whether `value` is a uniform draw, which may have been scaled and shifted to its range.
-bool IsDraw(Value value) {
+bool IsUniformSample(Value value) {
   const Node* node = value.node;
   if (IsSum(node->op())) node = node->input(0).node;
   if (node->op() == Op::kMul) node = node->input(0).node;
@@ -57,9 +57,9 @@ bool IsDraw(Value value) {
 // A dropout's mask is Floor(keep + draw) or draw >= rate. Gives the value at `use` that keeps all.
 std::optional<int> ValueThatKeepsAll(const Link& use) {
   const Node& node = *use.node;
-  if (node.op() == Op::kGreaterEqual && use.slot == 1 && IsDraw(node.input(0))) return 0;
+  if (node.op() == Op::kGreaterEqual && use.slot == 1 && IsUniformSample(node.input(0))) return 0;
   const auto is_floor = [](const Link& next) { return next.node->op() == Op::kFloor; };
-  if (IsSum(node.op()) && IsDraw(node.input(1 - use.slot)) &&
+  if (IsSum(node.op()) && IsUniformSample(node.input(1 - use.slot)) &&
       std::ranges::any_of(node.uses(), is_floor)) {
     return 1;
   }
@@ -72,14 +72,14 @@ bool SubtractsFromOne(const Link& use, Constants& constants) {
   return first && first->shape().empty() && IsFloating(first->dtype()) && first->DoubleAt(0) == 1;
 }
 
-bool Chooses(const Link& use, bool known_scalar) {
+bool IsCondition(const Link& use, bool known_scalar) {
   const Op op = use.node->op();
   if (IsSwitch(op)) return use.slot == 1;
   const bool selects = op == Op::kSelect || op == Op::kSelectV2;
   return use.slot == 0 && (op == Op::kIf || op == Op::kStatelessIf || (selects && known_scalar));
 }
 
-bool HandsOn(const Link& use) {
+bool ForwardsValue(const Link& use) {
   const Op op = use.node->op();
   return use.slot == 0 && (op == Op::kIdentity || op == Op::kCast || op == Op::kSqueeze ||
                            op == Op::kLogicalNot || IsEnter(op) || IsSwitch(op));
@@ -111,7 +111,7 @@ std::optional<int> ValueWithoutDropout(const Node& placeholder, Constants& const
     pending.pop_back();
     for (const Link& use : node->uses()) {
       if (const auto value = ValueThatKeepsAll(use)) return is_complement ? 1 - *value : *value;
-      if (HandsOn(use)) pending.emplace_back(use.node, is_complement);
+      if (ForwardsValue(use)) pending.emplace_back(use.node, is_complement);
       if (SubtractsFromOne(use, constants)) pending.emplace_back(use.node, !is_complement);
     }
   }
@@ -128,8 +128,8 @@ size_t BranchesDrivenBy(const Node& placeholder, Shapes& shapes) {
     const Node& node = *pending.back();
     pending.pop_back();
     for (const Link& use : node.uses()) {
-      if (Chooses(use, rank.has_value())) ++branches;
-      if (HandsOn(use)) pending.push_back(use.node);
+      if (IsCondition(use, rank.has_value())) ++branches;
+      if (ForwardsValue(use)) pending.push_back(use.node);
     }
   }
   return branches;

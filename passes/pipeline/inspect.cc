@@ -1,4 +1,4 @@
-#include "client/cli/inspection.h"
+#include "passes/pipeline/inspect.h"
 
 #include <filesystem>
 #include <map>
@@ -6,9 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/likely_ends.h"
-#include "client/cli/likely_outputs.h"
-#include "client/cli/local_model.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/analysis/batch_norm.h"
 #include "passes/base/errors.h"
@@ -16,11 +13,13 @@
 #include "passes/base/text.h"
 #include "passes/graph/verifier.h"
 #include "passes/io/function_def.h"
-#include "passes/io/model_location.h"
 #include "passes/io/saved_state.h"
 #include "passes/io/tensor_name.h"
+#include "passes/pipeline/inspect/likely_ends.h"
+#include "passes/pipeline/inspect/likely_outputs.h"
 #include "passes/pipeline/optimize.h"
 #include "passes/pipeline/report.h"
+#include "passes/pipeline/report/format.h"
 
 namespace graphfold {
 namespace {
@@ -78,22 +77,22 @@ void AddSignatures(const tf::MetaGraphDef& meta, Inspection& inspection) {
   }
 }
 
-void AddSizes(const LocalModel& local, Inspection& inspection) {
-  const Graph& graph = local.model.graph;
-  inspection.set_format(local.bytes.format);
-  *inspection.mutable_summary() = Summarize(graph, local.bytes.size());
+void AddSizes(const ModelBytes& bytes, const Model& model, Inspection& inspection) {
+  const Graph& graph = model.graph;
+  inspection.set_format(bytes.format);
+  *inspection.mutable_summary() = Summarize(graph, bytes.size());
   inspection.set_functions(graph.library().functions().size());
-  if (local.model.saved == nullptr) return;
-  size_t bytes = 0;
-  const SavedValues& saved = local.model.saved->values;
+  if (model.saved == nullptr) return;
+  size_t total = 0;
+  const SavedValues& saved = model.saved->values;
   for (const Node* node : graph.Nodes()) {
     if (!saved.Has(*node)) continue;
     // The forecast tells of a value that is needed and cannot be read.
     const absl::StatusOr<std::vector<StoredTensor>> values = saved.Read(*node);
     if (!values.ok()) continue;
-    for (const StoredTensor& value : *values) bytes += value.stored_bytes();
+    for (const StoredTensor& value : *values) total += value.stored_bytes();
   }
-  inspection.set_variable_bytes(bytes);
+  inspection.set_variable_bytes(total);
 }
 
 absl::Status AddBatchNormOps(const Graph& graph, Inspection& inspection) {
@@ -148,7 +147,8 @@ absl::StatusOr<NodeList> AddOutputs(const InspectionRequest& request, const Grap
   if (request.outputs.empty() && !inspection.signatures().empty()) return PinnedNodes(graph);
   std::vector<Value> outputs;
   for (const std::string& name : request.outputs) {
-    GF_ASSIGN_OR_RETURN(outputs.emplace_back(), FindValue(graph, name, "output"));
+    GF_ASSIGN_OR_RETURN(const Value output, FindValue(graph, name, "output"));
+    outputs.push_back(output);
   }
   if (outputs.empty()) {
     for (const Node* node : LikelyOutputs(graph, shapes)) outputs.push_back(node->output());
@@ -218,25 +218,21 @@ absl::StatusOr<v1::OptimizeOptions> AddEnds(const InspectionRequest& request, co
   return options;
 }
 
-// In the current folder: "models/net.pb" gives "net_folded.pb".
-std::string OutputName(std::filesystem::path path, v1::ModelFormat input, v1::ModelFormat output) {
-  std::string extension = path.extension();
-  if (input == v1::SAVED_MODEL) {
-    std::error_code error;
-    path = std::filesystem::canonical(path, error);
-    if (!std::filesystem::is_directory(path, error)) path = path.parent_path();
-    extension.clear();
-  }
-  return absl::StrCat(path.stem().string(), "_folded", output == v1::GRAPH_DEF ? ".pb" : extension);
+// The result goes in the current folder: "models/net.pb" gives "net_folded.pb".
+std::string OutputName(const InspectionRequest& request, v1::ModelFormat output) {
+  const std::string name = request.stem + "_folded";
+  if (output == v1::GRAPH_DEF) return name + ".pb";
+  if (request.model.bytes.format == v1::SAVED_MODEL) return name;
+  return name + std::filesystem::path(request.model.path).extension().string();
 }
 
 void AddNextCommand(const InspectionRequest& request, const v1::OptimizeOptions& options,
                     Inspection& inspection) {
-  std::vector<std::string> words = {"graphfold", "optimize", request.path};
+  std::vector<std::string> words = {"graphfold", "optimize", request.model.path};
   const auto add_flag = [&](const char* flag, const std::string& value) {
     if (!value.empty()) words.insert(words.end(), {flag, value});
   };
-  add_flag("-o", OutputName(request.path, inspection.format(), options.output_format()));
+  add_flag("-o", OutputName(request, options.output_format()));
   add_flag("--checkpoint", request.checkpoint_prefix);
   add_flag("--inputs", absl::StrJoin(options.inputs(), ","));
   add_flag("--outputs", absl::StrJoin(options.outputs(), ","));
@@ -259,26 +255,25 @@ void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
 
 }  // namespace
 
-absl::StatusOr<Inspection> Inspect(InspectionRequest request) {
-  if (request.checkpoint_prefix.empty()) request.checkpoint_prefix = CheckpointBeside(request.path);
-  GF_ASSIGN_OR_RETURN(const LocalModel local,
-                      LocalModel::Read(request.path, request.checkpoint_prefix));
-  const Graph& graph = local.model.graph;
+absl::StatusOr<Inspection> Inspect(const InspectionRequest& request) {
+  const ModelBytes& bytes = request.model.bytes;
+  GF_ASSIGN_OR_RETURN(const Model model, request.model.Parse());
+  const Graph& graph = model.graph;
   GF_RETURN_IF_ERROR(Verify(graph));
 
   Inspection inspection;
-  AddSizes(local, inspection);
-  if (local.model.meta != nullptr) AddSignatures(*local.model.meta, inspection);
+  AddSizes(bytes, model, inspection);
+  if (model.meta != nullptr) AddSignatures(*model.meta, inspection);
   GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options, AddEnds(request, graph, inspection));
   GF_RETURN_IF_ERROR(AddBatchNormOps(graph, inspection));
-  if (local.bytes.format == v1::SAVED_MODEL && inspection.signatures().empty() &&
+  if (bytes.format == v1::SAVED_MODEL && inspection.signatures().empty() &&
       inspection.outputs().empty()) {
     inspection.mutable_forecast()->set_error(kNothingToCall);
     return inspection;
   }
-  AddArithmeticBatchNorms(local.bytes, options, graph, inspection);
+  AddArithmeticBatchNorms(bytes, options, graph, inspection);
   AddNextCommand(request, options, inspection);
-  AddForecast(local.bytes, options, inspection);
+  AddForecast(bytes, options, inspection);
   return inspection;
 }
 

@@ -1,9 +1,36 @@
-#include "client/cli/figures.h"
+#include "passes/pipeline/report/format.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "passes/base/text.h"
 
 namespace graphfold {
+namespace {
+
+// The bytes of the control character that starts `text`, which is UTF-8, or 0.
+size_t ControlLength(absl::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < 0x20 || first == 0x7f) return 1;
+  return first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0 ? 2 : 0;
+}
+
+}  // namespace
+
+std::string Printable(absl::string_view text) {
+  if (!IsUtf8(text)) return absl::CHexEscape(text);
+  std::string result;
+  while (!text.empty()) {
+    if (const size_t length = ControlLength(text); length > 0) {
+      result += absl::CHexEscape(text.substr(0, length));
+      text.remove_prefix(length);
+    } else {
+      result += text.front();
+      text.remove_prefix(1);
+    }
+  }
+  return result;
+}
 
 std::string CountText(uint64_t count) {
   std::string digits = absl::StrCat(count);

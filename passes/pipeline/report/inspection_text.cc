@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/figures.h"
-#include "client/cli/inspection.h"
-#include "client/cli/table.h"
+#include "passes/pipeline/report/format.h"
+#include "passes/pipeline/report/table.h"
+#include "passes/pipeline/report/text.h"
 
 namespace graphfold {
 namespace {

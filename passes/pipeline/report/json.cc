@@ -1,4 +1,4 @@
-#include "client/cli/json.h"
+#include "passes/pipeline/report/json.h"
 
 #include <google/protobuf/util/json_util.h>
 

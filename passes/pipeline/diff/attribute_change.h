@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "graphfold/cli/output.pb.h"
+#include "passes/graph/attr.h"
+#include "passes/graph/wire.h"
+
+namespace graphfold {
+
+// Whether two serialized messages hold the same, whatever the order of fields and maps.
+template <typename Message>
+bool SameMessage(absl::string_view a, absl::string_view b) {
+  if (a == b) return true;
+  Message first;
+  Message second;
+  return first.ParseFromArray(a.data(), static_cast<int>(a.size())) &&
+         second.ParseFromArray(b.data(), static_cast<int>(b.size())) &&
+         SerializeDeterministically(first) == SerializeDeterministically(second);
+}
+
+// How an attribute differs, or nothing if it is the same. A null value is an absent one.
+std::optional<cli::Comparison::AttributeChange> ChangeBetween(const AttrValue* before,
+                                                              const AttrValue* after);
+
+}  // namespace graphfold

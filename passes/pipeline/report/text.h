@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "graphfold/cli/output.pb.h"
+#include "graphfold/v1/report.pb.h"
+#include "graphfold/v1/service.pb.h"
+#include "passes/pipeline/report/palette.h"
+
+// Each result as text for people. Users' text in it is escaped.
+namespace graphfold {
+
+// The passes, the op counts, the notes, the first few remarks of each reason and
+// the headline figures. Its length does not grow with the graph.
+std::string ReportText(const v1::Report& report, const Palette& palette);
+
+// Every rewrite of every pass: the nodes that it removed, added and changed.
+std::string RewritesText(const v1::Report& report, const Palette& palette);
+
+// Long lists are cut short.
+std::string InspectionText(const cli::Inspection& inspection, const Palette& palette);
+
+// One line per difference, then the totals; nothing if the models are the same.
+std::string ComparisonText(const cli::Comparison& comparison, const Palette& palette);
+
+// Each pass with its parameters, and each named pipeline with its passes.
+std::string PassListText(const v1::ListPassesResponse& list, const Palette& palette);
+
+}  // namespace graphfold
