@@ -1,4 +1,4 @@
-"""Graphs for the tests of the command line, and a way to run them in TensorFlow."""
+"""Graphs for the tests of the command line."""
 
 from pathlib import Path
 
@@ -29,12 +29,6 @@ def rename(graph_def, names):
         found.name = names.get(found.name, found.name)
         found.input[:] = [names.get(name, name) for name in found.input]
     return graph_def
-
-
-def evaluate(path, output, feeds):
-    with tf.Graph().as_default(), v1.Session() as session:
-        tf.import_graph_def(read(path), name="")
-        return session.run(f"{output}:0", {f"{name}:0": value for name, value in feeds.items()})
 
 
 def weights(*shape, name=None):

@@ -6,12 +6,14 @@ import pty
 import re
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 import pytest
-from cli_graphs import DIGITS, DIGITS_ENDS, evaluate, node, read, rename, two_batch_norms, v1, write
+from cli_graphs import DIGITS, DIGITS_ENDS, node, read, rename, two_batch_norms, v1, write
 from google.protobuf import text_format
 from sklearn.datasets import load_digits
+from tf_settings import GRAPPLER_OFF, in_every_setting, run_graph
 
 
 @pytest.fixture(params=["in_process", "through_server"])
@@ -38,10 +40,12 @@ def test_the_demo_folds_a_model_that_still_reads_digits(tmp_path):
     assert demo.returncode == 0, demo.stderr
     assert "Folded 4 of 4 batch norms." in demo.stdout
     digits = load_digits()
-    feeds = {"image": digits.images[::5, :, :, None]}
-    folded = evaluate(tmp_path / "digits_folded.pb", "probabilities", feeds)
-    np.testing.assert_allclose(folded, evaluate(DIGITS, "probabilities", feeds), atol=1e-5)
-    assert np.mean(folded.argmax(axis=1) == digits.target[::5]) > 0.95
+    call = ("probabilities:0", {"image:0": digits.images[::5, :, :, None]})
+    expected = GRAPPLER_OFF.run(partial(run_graph, DIGITS, *call))
+    results = in_every_setting(partial(run_graph, tmp_path / "digits_folded.pb", *call))
+    for folded in results.values():
+        np.testing.assert_allclose(folded, expected, atol=1e-5)
+        assert np.mean(folded.argmax(axis=1) == digits.target[::5]) > 0.95
     ops = {found.op for found in read(tmp_path / "digits_folded.pb").node}
     assert not ops & {"FusedBatchNormV3", "Mul", "Rsqrt"}
 

@@ -1,11 +1,13 @@
 """The command that `graphfold inspect` suggests keeps the network, and only that."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from cli_graphs import evaluate, read, v1, weights, write
+from cli_graphs import read, v1, weights, write
+from tf_settings import assert_values, run_graph
 
 X = np.float32([[1, -2, 3, 0.5]])
 
@@ -69,7 +71,7 @@ def test_a_training_graph_gives_its_network(suggest, tmp_path, loss, trains):
     flags, result = suggest(f"{prefix}.meta")
     assert (flags["--inputs"], flags["--outputs"]) == (["x"], [output])
     assert flags["--set"] == ["keep_prob=1"]
-    np.testing.assert_allclose(evaluate(result, output, {"x": X}), expected, rtol=1e-5)
+    assert_values(partial(run_graph, result, f"{output}:0", {"x:0": X}), expected, tolerance=1e-5)
 
 
 def test_a_frozen_graph_keeps_results_that_only_resemble_training(suggest, tmp_path):
@@ -95,7 +97,7 @@ def test_dropout_is_turned_off_by_what_its_placeholder_means(suggest, tmp_path, 
         tf.identity(dropout(x, v1.placeholder(tf.float32, [], "p")), name="y")
     flags, result = suggest(write(graph.as_graph_def(), tmp_path / "model.pb"))
     assert flags["--set"] == [f"p={value}"]
-    np.testing.assert_array_equal(evaluate(result, "y", {"x": X}), X)
+    assert_values(partial(run_graph, result, "y:0", {"x:0": X}), X, tolerance=0)
 
 
 @pytest.mark.parametrize("is_grouped", [True, False])

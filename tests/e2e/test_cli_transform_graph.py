@@ -2,14 +2,16 @@
 
 import os
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from cli_graphs import DIGITS, evaluate, node, read, v1, weights, write
+from cli_graphs import DIGITS, node, read, v1, weights, write
 from google.protobuf import text_format
 from sklearn.datasets import load_digits
 from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStringInputs
+from tf_settings import GRAPPLER_OFF, assert_same_values, in_every_setting, run_graph
 
 RECIPE = """
     add_default_attributes
@@ -38,12 +40,13 @@ def transform(cli, tmp_path):
 
 
 def probabilities(path):
-    return evaluate(path, "probabilities", {"image": load_digits().images[:200, :, :, None]})
+    feeds = {"image:0": load_digits().images[:200, :, :, None]}
+    return partial(run_graph, path, "probabilities:0", feeds)
 
 
 def test_the_usual_recipe_keeps_the_values(transform):
     out, _ = transform(RECIPE)
-    np.testing.assert_allclose(probabilities(out), probabilities(DIGITS), atol=1e-5)
+    assert_same_values(probabilities(DIGITS), probabilities(out), tolerance=1e-5)
     # As in the real tool, only a batch norm directly after a convolution folds.
     assert [n.op for n in read(out).node].count("FusedBatchNormV3") == 2
 
@@ -87,7 +90,9 @@ def test_coarser_weights_compress_and_still_read_digits(transform, name):
     out, result = transform(name)
     assert f"{name} *" in result.stdout and "* may change the values" in result.stdout
     assert len(zlib.compress(out.read_bytes())) < 0.6 * len(zlib.compress(DIGITS.read_bytes()))
-    assert 0 < np.abs(probabilities(out) - probabilities(DIGITS)).max() < 0.05
+    expected = GRAPPLER_OFF.run(probabilities(DIGITS))
+    for coarse in in_every_setting(probabilities(out)).values():
+        assert 1e-5 < np.abs(coarse - expected).max() < 0.05
 
 
 @pytest.mark.parametrize("padding", ["SAME", "VALID"])
@@ -105,8 +110,9 @@ def test_an_atrous_convolution_flattens(transform, tmp_path, padding):
     model = write(graph.as_graph_def(), tmp_path / "atrous.pb")
     out, _ = transform("flatten_atrous_conv strip_unused_nodes", model=model, ends="xy")
     assert [n.op for n in read(out).node] == ["Placeholder", "Const", "Conv2D", "Identity"]
-    feeds = {"x": np.random.default_rng(0).normal(size=x.shape)}
-    np.testing.assert_allclose(evaluate(out, "y", feeds), evaluate(model, "y", feeds), atol=1e-5)
+    feeds = {"x:0": np.random.default_rng(0).normal(size=x.shape)}
+    before, after = (partial(run_graph, path, "y:0", feeds) for path in (model, out))
+    assert_same_values(before, after, tolerance=1e-6)
 
 
 @pytest.mark.parametrize("name", ["text.pb", "text.meta", "text"])
