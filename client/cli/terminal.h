@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "passes/pipeline/report/palette.h"
+#include "passes/pipeline/report/format.h"
 
 namespace graphfold {
 

@@ -7,6 +7,15 @@
 
 namespace graphfold {
 
+enum class Color { kPlain, kBold, kDim, kRed, kGreen, kYellow };
+
+// Marks text with a colour, in whatever way its destination shows one.
+class Palette {
+ public:
+  virtual ~Palette() = default;
+  virtual std::string Paint(Color color, absl::string_view text) const = 0;
+};
+
 // `text` with control characters and invalid UTF-8 escaped, so that a name is safe to print.
 std::string Printable(absl::string_view text);
 

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "passes/pipeline/report/format.h"
 #include "passes/pipeline/report/table.h"
 #include "passes/pipeline/report/text.h"
 

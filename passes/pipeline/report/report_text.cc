@@ -6,11 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "passes/pipeline/report/format.h"
-#include "passes/pipeline/report/node_state.h"
 #include "passes/pipeline/report/table.h"
 #include "passes/pipeline/report/text.h"
-
 namespace graphfold {
 namespace {
 
@@ -130,22 +127,6 @@ std::string Headline(const v1::Report& report, const Palette& palette) {
       SecondsText(report.seconds()), " (", Printable(report.simd_target()), ").\n");
 }
 
-std::string RewriteText(const v1::Rewrite& rewrite, const Palette& palette) {
-  std::string text = "  " + Printable(absl::StrCat(rewrite.rule(), " at ", rewrite.node())) + "\n";
-  const auto add_line = [&](Color color, const std::string& line) {
-    absl::StrAppend(&text, "    ", palette.Paint(color, line), "\n");
-  };
-  for (const auto& node : rewrite.removed()) add_line(Color::kRed, "- " + NodeText(node));
-  for (const auto& node : rewrite.added()) add_line(Color::kGreen, "+ " + NodeText(node));
-  for (const v1::NodeChange& change : rewrite.changed()) {
-    const std::string attributes = Printable(absl::StrJoin(change.attributes(), ", "));
-    add_line(Color::kYellow, "~ " + NodeText(change.after()) +
-                                 (attributes.empty() ? "" : "  [" + attributes + "]"));
-    text += WasLine("        ", change.before(), change.after());
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string ReportText(const v1::Report& report, const Palette& palette) {
@@ -157,17 +138,6 @@ std::string ReportText(const v1::Report& report, const Palette& palette) {
   sections.push_back(Headline(report, palette));
   std::erase(sections, "");
   return absl::StrJoin(sections, "\n");
-}
-
-std::string RewritesText(const v1::Report& report, const Palette& palette) {
-  std::string text;
-  for (const v1::PassReport& pass : report.passes()) {
-    if (pass.diff().empty()) continue;
-    absl::StrAppend(&text, palette.Paint(Color::kBold, Printable(pass.name())), "\n");
-    for (const v1::Rewrite& rewrite : pass.diff()) text += RewriteText(rewrite, palette);
-    text += "\n";
-  }
-  return text;
 }
 
 }  // namespace graphfold

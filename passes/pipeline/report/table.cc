@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "passes/pipeline/report/format.h"
 
 namespace graphfold {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "passes/pipeline/report/palette.h"
+#include "passes/pipeline/report/format.h"
 
 namespace graphfold {
 

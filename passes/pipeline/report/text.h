@@ -5,7 +5,7 @@
 #include "graphfold/cli/output.pb.h"
 #include "graphfold/v1/report.pb.h"
 #include "graphfold/v1/service.pb.h"
-#include "passes/pipeline/report/palette.h"
+#include "passes/pipeline/report/format.h"
 
 // Each result as text for people. Users' text in it is escaped.
 namespace graphfold {
