@@ -5,7 +5,7 @@
 
 #include "server/shared_state.h"
 
-// One function for each method of the service. Each returns a reactor that deletes
+// One function for the stream, and one for the unary methods. Each returns a reactor that deletes
 // itself. Messages are raw bytes, so that gRPC's threads parse none that is large.
 
 namespace graphfold::server {
@@ -14,14 +14,8 @@ using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer
 
 StreamReactor* HandleOptimize(SharedState& shared, grpc::CallbackServerContext& context);
 
-grpc::ServerUnaryReactor* HandleOptimizeUnary(SharedState& shared,
-                                              grpc::CallbackServerContext& context,
-                                              const grpc::ByteBuffer& request,
-                                              grpc::ByteBuffer& response);
-
-grpc::ServerUnaryReactor* HandleListPasses(SharedState& shared,
-                                           grpc::CallbackServerContext& context,
-                                           const grpc::ByteBuffer& request,
-                                           grpc::ByteBuffer& response);
+grpc::ServerUnaryReactor* HandleUnary(SharedState& shared, Method method,
+                                      grpc::CallbackServerContext& context,
+                                      const grpc::ByteBuffer& request, grpc::ByteBuffer& response);
 
 }  // namespace graphfold::server

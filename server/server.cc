@@ -45,12 +45,12 @@ class Service : public Optimizer::WithRawCallbackMethod_Optimize<
   grpc::ServerUnaryReactor* OptimizeUnary(grpc::CallbackServerContext* context,
                                           const grpc::ByteBuffer* request,
                                           grpc::ByteBuffer* response) override {
-    return HandleOptimizeUnary(shared_, *context, *request, *response);
+    return HandleUnary(shared_, Method::kOptimizeUnary, *context, *request, *response);
   }
   grpc::ServerUnaryReactor* ListPasses(grpc::CallbackServerContext* context,
                                        const grpc::ByteBuffer* request,
                                        grpc::ByteBuffer* response) override {
-    return HandleListPasses(shared_, *context, *request, *response);
+    return HandleUnary(shared_, Method::kListPasses, *context, *request, *response);
   }
 
  private:

@@ -20,17 +20,14 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
     call_.CountReceived(request);
   }
 
-  void ListPasses() {
+  void Start(Method method) {
     const std::lock_guard lock(mutex_);
     self_ = shared_from_this();
-    const absl::Status status = call_.Authenticate();
-    if (status.ok()) response_ = ToByteBuffer(graphfold::ListPasses(call_.environment()));
-    Close(status);
-  }
-
-  void Optimize() {
-    const std::lock_guard lock(mutex_);
-    self_ = shared_from_this();
+    if (const absl::Status status = call_.Authenticate(); !status.ok()) return Close(status);
+    if (method == Method::kListPasses) {
+      response_ = ToByteBuffer(ListPasses(call_.environment()));
+      return Close(absl::OkStatus());
+    }
     if (const absl::Status status = Admit(); !status.ok()) return Close(status);
     call_.Enqueue([this] { return Work(); },
                   [this, keep = self_](const absl::Status& status) {
@@ -62,7 +59,6 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
 
  private:
   absl::Status Admit() {
-    GF_RETURN_IF_ERROR(call_.Authenticate());
     // gRPC runs the handler even if the request was cut off.
     if (!request_.Valid()) return InvalidArgument("the request did not arrive");
     if (request_.Length() > call_.options().max_unary_size) {
@@ -119,23 +115,11 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
 
 }  // namespace
 
-grpc::ServerUnaryReactor* HandleOptimizeUnary(SharedState& shared,
-                                              grpc::CallbackServerContext& context,
-                                              const grpc::ByteBuffer& request,
-                                              grpc::ByteBuffer& response) {
-  const auto call =
-      std::make_shared<UnaryCall>(shared, Method::kOptimizeUnary, context, request, response);
-  call->Optimize();
-  return call.get();
-}
-
-grpc::ServerUnaryReactor* HandleListPasses(SharedState& shared,
-                                           grpc::CallbackServerContext& context,
-                                           const grpc::ByteBuffer& request,
-                                           grpc::ByteBuffer& response) {
-  const auto call =
-      std::make_shared<UnaryCall>(shared, Method::kListPasses, context, request, response);
-  call->ListPasses();
+grpc::ServerUnaryReactor* HandleUnary(SharedState& shared, Method method,
+                                      grpc::CallbackServerContext& context,
+                                      const grpc::ByteBuffer& request, grpc::ByteBuffer& response) {
+  const auto call = std::make_shared<UnaryCall>(shared, method, context, request, response);
+  call->Start(method);
   return call.get();
 }
 
