@@ -18,3 +18,8 @@ graphfold_library(quantize transforms/quantize graphfold_rewrite)
 graphfold_library(compat transforms/compat graphfold_rewrite)
 graphfold_library(pipeline pipeline graphfold_freeze graphfold_training graphfold_quantize
   graphfold_compat graphfold_spellings)
+graphfold_library(report pipeline/report graphfold_io graphfold_cli_protos)
+include(pipeline/report/page/embed.cmake)
+graphfold_library(inspect pipeline/inspect graphfold_analysis)
+graphfold_library(diff pipeline/diff graphfold_io graphfold_cli_protos)
+target_link_libraries(graphfold_pipeline PUBLIC graphfold_diff graphfold_inspect graphfold_report)

@@ -4,36 +4,30 @@
 
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "protos/transport/chunks.h"
 #include "server/alarm.h"
 #include "server/call.h"
 #include "server/handlers.h"
-#include "server/transport/chunks.h"
 
 namespace graphfold::server {
 namespace {
 
 class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_from_this<UnaryCall> {
  public:
-  UnaryCall(Facilities& facilities, Method method, grpc::CallbackServerContext& context,
+  UnaryCall(SharedState& shared, Method method, grpc::CallbackServerContext& context,
             const grpc::ByteBuffer& request, grpc::ByteBuffer& response)
-      : context_(context),
-        call_(facilities, method, context),
-        request_(request),
-        response_(response) {
+      : context_(context), call_(shared, method, context), request_(request), response_(response) {
     call_.CountReceived(request);
   }
 
-  void ListPasses() {
+  void Start(Method method) {
     const std::lock_guard lock(mutex_);
     self_ = shared_from_this();
-    const absl::Status status = call_.Authenticate();
-    if (status.ok()) response_ = ToByteBuffer(graphfold::ListPasses(call_.environment()));
-    Close(status);
-  }
-
-  void Optimize() {
-    const std::lock_guard lock(mutex_);
-    self_ = shared_from_this();
+    if (const absl::Status status = call_.Authenticate(); !status.ok()) return Close(status);
+    if (method == Method::kListPasses) {
+      response_ = ToByteBuffer(ListPasses(call_.environment()));
+      return Close(absl::OkStatus());
+    }
     if (const absl::Status status = Admit(); !status.ok()) return Close(status);
     call_.Enqueue([this] { return Work(); },
                   [this, keep = self_](const absl::Status& status) {
@@ -51,9 +45,9 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
     const auto last_owner = std::move(self_);
     const std::lock_guard lock(mutex_);
     alarm_.reset();
-    // Not before, since the response is held until the caller has taken it.
-    call_.Leave();
-    call_.Account();
+    // The reservation lasts until now, because the response is held until the caller has it.
+    call_.ReleaseReservation();
+    call_.LogAndCount();
   }
 
   void OnAlarm() {
@@ -65,7 +59,6 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
 
  private:
   absl::Status Admit() {
-    GF_RETURN_IF_ERROR(call_.Authenticate());
     // gRPC runs the handler even if the request was cut off.
     if (!request_.Valid()) return InvalidArgument("the request did not arrive");
     if (request_.Length() > call_.options().max_unary_size) {
@@ -122,23 +115,11 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
 
 }  // namespace
 
-grpc::ServerUnaryReactor* HandleOptimizeUnary(Facilities& facilities,
-                                              grpc::CallbackServerContext& context,
-                                              const grpc::ByteBuffer& request,
-                                              grpc::ByteBuffer& response) {
-  const auto call =
-      std::make_shared<UnaryCall>(facilities, Method::kOptimizeUnary, context, request, response);
-  call->Optimize();
-  return call.get();
-}
-
-grpc::ServerUnaryReactor* HandleListPasses(Facilities& facilities,
-                                           grpc::CallbackServerContext& context,
-                                           const grpc::ByteBuffer& request,
-                                           grpc::ByteBuffer& response) {
-  const auto call =
-      std::make_shared<UnaryCall>(facilities, Method::kListPasses, context, request, response);
-  call->ListPasses();
+grpc::ServerUnaryReactor* HandleUnary(SharedState& shared, Method method,
+                                      grpc::CallbackServerContext& context,
+                                      const grpc::ByteBuffer& request, grpc::ByteBuffer& response) {
+  const auto call = std::make_shared<UnaryCall>(shared, method, context, request, response);
+  call->Start(method);
   return call.get();
 }
 

@@ -9,20 +9,32 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
     "passes/base",
     "passes/kernels",
-    "passes/graph",
-    "passes/io",
+    "passes/ir",
+    "passes/ops",
     "passes/analysis",
-    "passes/affine",
-    "passes/training",
+    "passes/rewrite",
+    "passes/io",
+    "passes/transforms/simplify",
+    "passes/transforms/control_flow",
+    "passes/transforms/freeze",
+    "passes/transforms/affine",
+    "passes/transforms/spellings",
+    "passes/transforms/training",
+    "passes/transforms/quantize",
+    "passes/transforms/compat",
     "passes/transforms",
+    "passes/pipeline/report",
+    "passes/pipeline/inspect",
+    "passes/pipeline/diff",
     "passes/pipeline",
+    "protos/transport",
     "server",
     "client",
     "tests",
 ]
 SOURCES = sorted(
     path.relative_to(ROOT).as_posix()
-    for top in ("passes", "server", "client", "tests")
+    for top in ("passes", "protos", "server", "client", "tests")
     for path in (ROOT / top).rglob("*")
     if path.suffix in (".h", ".cc", ".inc")
 )
@@ -54,7 +66,10 @@ def test_no_layer_includes_a_later_one():
     ("folder", "forbidden"),
     [
         ("passes/", r"grpc|prometheus|spdlog|CLI/"),
-        ("passes/transforms/", r"^passes/transforms/"),
+        # Readers and writers convert, and edit nothing.
+        ("passes/io/", r"^passes/rewrite/"),
+        ("client/", r"^server/"),
+        ("client/", r"^passes/(graph|analysis)/"),
     ],
 )
 def test_a_folder_does_without(folder, forbidden):
