@@ -238,7 +238,8 @@ std::vector<OpRecord> ElementwiseOps() {
       Unary({kErf}, GF_REAL(erfl(a))),
       Unary({kSigmoid}, GF_REAL(1 / (1 + expl(-a)))),
       Unary({kSoftplus}, GF_REAL(std::fmax(a, 0) + log1pl(expl(-std::fabs(a))))),
-      Unary({kClipByValue, kElu, kErfc, kSelu, kSoftsign}),
+      Unary({kSoftsign}, GF_REAL(a / (1 + std::fabs(a)))),
+      Unary({kClipByValue, kElu, kErfc, kSelu}),
 
       {{kCast}, kElementwise | kMayAlias | kKeepsRoot | kMayBeIdle, shape::Cast, evaluate::Cast},
       {.ops = {kAddN}, .traits = kElementwise | kCommutative | kMayAlias, .shape = SameShape,

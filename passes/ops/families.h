@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "passes/ops/evaluation.h"
@@ -15,5 +16,8 @@ std::vector<OpRecord> SlicingOps();
 std::vector<OpRecord> NetworkOps();
 std::vector<OpRecord> ControlFlowOps();
 std::vector<OpRecord> StateOps();
+
+inline constexpr std::array kFamilies = {ElementwiseOps, ReductionOps,   ReshapingOps, SlicingOps,
+                                         NetworkOps,     ControlFlowOps, StateOps};
 
 }  // namespace graphfold

@@ -10,8 +10,7 @@ namespace {
 
 struct Table {
   Table() {
-    for (const auto family : {ElementwiseOps, ReductionOps, ReshapingOps, SlicingOps, NetworkOps,
-                              ControlFlowOps, StateOps}) {
+    for (const auto family : kFamilies) {
       std::ranges::move(family(), std::back_inserter(records));
     }
     for (size_t index = 0; index < records.size(); ++index) {

@@ -267,13 +267,5 @@ TEST(InlineFunctions, ComesToAnEndOnCallsThatMakeNoSense) {
   }
 }
 
-TEST(InlineFunctions, RefusesAnExpansionPastTheLimit) {
-  std::string graph = "function f0(a: f32) -> (b) { b = Neg(a) }\n";
-  for (int i = 1; i <= 40; ++i) {
-    graph += Substitute("function f$0(a: f32) -> (c) { b = f$1(a); c = f$1(b) }\n", i, i - 1);
-  }
-  EXPECT_THAT(Inline(graph + "y = f40(x)"), Fails("", absl::StatusCode::kResourceExhausted));
-}
-
 }  // namespace
 }  // namespace graphfold

@@ -217,5 +217,10 @@ TEST(FoldConstants, KnowsNothingOfTheShapeOfAFedNodeOrALoopVariable) {
               Succeeds());
 }
 
+TEST(FoldConstants, EvaluatesSoftsign) {
+  EXPECT_THAT(RunPasses("fold_constants", "fetch y = Softsign([1.0, -3])"),
+              Becomes("y = [0.5, -0.75]"));
+}
+
 }  // namespace
 }  // namespace graphfold
