@@ -49,8 +49,8 @@ TEST(Reason, ParametersNotConstant) {
 }
 
 TEST(Reason, Malformed) {
-  for (const char* parameters : {"rand[3], rand[2], rand[3], pos[3]", "params[1,3]", "params[]",
-                                 "params[0]", "[1,2,3], rand[3], rand[3], pos[3]"}) {
+  for (const char* parameters :
+       {"rand[3], rand[2], rand[3], pos[3]", "params[1,3]", "params[]", "params[0]"}) {
     EXPECT_THAT(AfterConv(Substitute("y = FusedBatchNorm(conv, $0) is_training=false", parameters),
                           kNoValues),
                 Leaves(v1::MALFORMED));
@@ -62,8 +62,7 @@ TEST(Reason, Malformed) {
 
 TEST(Reason, IsGivenForLayersThatMakeNoSense) {
   for (const char* layer : {"in = Conv2D(x, rand[1,1,3,4])", "in = Conv2D(x, rand[3,3])",
-                            "in = Conv2D(x, rand[1,1,3,0])", "in = Conv2D(x, i32[1,1,3,3]{1})",
-                            "in = Conv2D(x, f64[1,1,3,3]{1})", "in = MatMul(x, 1.0)",
+                            "in = Conv2D(x, rand[1,1,3,0])", "in = MatMul(x, 1.0)",
                             "c = Conv2D(x, rand[1,1,3,3]); in = Transpose(c, [0,1,7,3])",
                             "c = Conv2D(x, rand[1,1,3,3]); in = ConcatV2(c, x, 9)"}) {
     const PassRun run = BeforeBatchNorm(layer, kNoValues);
@@ -184,12 +183,12 @@ TEST(Reason, TooLarge) {
 
 TEST(Reason, InsideFunction) {
   const PassRun run = RunPasses("inference", R"(
-      function f(a: f32) -> (y) {
-        conv = Conv2D(a, rand[1,1,3,3]); y = FusedBatchNorm(conv, params[3]) is_training=false
+      function f(a: f32, w: f32) -> (y) {
+        conv = Conv2D(a, w); y = FusedBatchNorm(conv, params[3]) is_training=false
       }
-      function g(a: f32) -> (a) {}
-      x = Placeholder() f32[1,3,3,3]; p = Placeholder() bool[]
-      fetch z = StatelessIf(p, x) then_branch=&f else_branch=&g)");
+      function g(a: f32, w: f32) -> (a) {}
+      x = Placeholder() f32[1,3,3,3]; p = Placeholder() bool[]; w = Placeholder() f32[1,1,3,3]
+      fetch z = StatelessIf(p, x, w) then_branch=&f else_branch=&g)");
   ASSERT_THAT(run, Refuses("y", v1::INSIDE_FUNCTION));
   EXPECT_EQ(run.report.remarks(0).function(), "f");
   EXPECT_EQ(run.report.batch_norms_left(), 1);

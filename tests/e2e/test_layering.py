@@ -69,7 +69,7 @@ def test_no_layer_includes_a_later_one():
         # Readers and writers convert, and edit nothing.
         ("passes/io/", r"^passes/rewrite/"),
         ("client/", r"^server/"),
-        ("client/", r"^passes/(graph|analysis)/"),
+        ("client/", r"^passes/(ir|ops|analysis|rewrite|transforms)/"),
     ],
 )
 def test_a_folder_does_without(folder, forbidden):

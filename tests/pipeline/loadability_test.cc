@@ -43,6 +43,15 @@ TEST(Loadability, RefusesAVariableOpOnAConst) {
               Fails("remove_training_leftovers"));
 }
 
+TEST(Loadability, RefusesAnEdgeOfTheWrongType) {
+  for (const char* node :
+       {"Add(1, f32[]{1})", "Conv2D(x, i32[1,1,3,3]{1})", "Conv2D(x, f64[1,1,3,3]{1})",
+        "FusedBatchNorm(x, [1,2,3], rand[3], rand[3], pos[3]) is_training=false"}) {
+    const std::string graph = std::string("x = Placeholder() f32[1,2,2,3]; y = ") + node;
+    EXPECT_THAT(RunUnjudged("inference", graph), Fails("as input 1, but gets")) << node;
+  }
+}
+
 TEST(Loadability, RepairsEachReadOfAFrozenEmbedding) {
   EXPECT_THAT(RunUnjudged("remove_training_leftovers", R"(
       table = rand[4,3]; ids = Placeholder() i32[4,1]

@@ -138,7 +138,7 @@ TEST(Report, HasDiffsAndCountsThatLeadFromTheInputToTheResult) {
       EXPECT_EQ(pass.rewrites(), pass.diff_size());
       for (const v1::Rewrite& rewrite : pass.diff()) {
         EXPECT_THAT(rewrite.rule(), Not(IsEmpty())) << pass.name();
-        Replay(rewrite, ops);
+        if (rewrite.function().empty()) Replay(rewrite, ops);
       }
       nodes = pass.after().nodes();
       EXPECT_TRUE(has_functions ? nodes >= ops.size() : nodes == ops.size());

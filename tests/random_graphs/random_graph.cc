@@ -58,7 +58,8 @@ class Generator : FusibleDraft {
     if (choice < 16) return Scalings(Dense(x));
     if (choice < 17) return Residual(x);
     if (choice < 18) return OneIn(4) ? Loop(x) : Branches(x);
-    return choice < 19 ? Call(x) : Scalings(x);
+    if (choice < 19) return OneIn(2) ? Call(x) : CallWithArguments(x);
+    return Scalings(x);
   }
 
   // What TensorFlow fuses, or does once a fold has tidied it.
@@ -332,6 +333,63 @@ class Generator : FusibleDraft {
     const std::string branches = "then_branch=&" + f + " else_branch=&" + Function(x.dims);
     const std::string op = Pick({"If", "StatelessIf"});
     return {Node(op, {Condition(), x.name}, branches), x.dims};
+  }
+
+  // The body of a function of `a`, and of the factors `k` and `m`. Returns the name of its result.
+  std::string ScaledBlock(const Dims& dims) {
+    const std::string scaled = Exactly("Mul($0, k)", Block({"a", dims}));
+    return Exactly("Tanh($0)", OneIn(2) ? scaled : Exactly("Mul($0, m)", scaled));
+  }
+
+  std::string FunctionOfFactors(const Dims& dims) {
+    const std::string outside = std::exchange(text, "");
+    const std::string result = ScaledBlock(dims);
+    std::string name = "function_" + NewName();
+    functions_ +=
+        absl::Substitute("function $0(a: $1, k: $1, m: $1) -> ($2) _noinline=true {\n$3}\n", name,
+                         type, result, text);
+    text = outside;
+    return name;
+  }
+
+  // The attributes of a While of two turns. Its factors stay, change or swap places.
+  std::string LoopFunctions(const Dims& dims) {
+    const std::string outside = std::exchange(text, "");
+    const std::string result = ScaledBlock(dims);
+    const std::string name = "function_" + NewName();
+    functions_ +=
+        absl::Substitute(R"(
+        function $0_test(i: i32, a: $1, k: $1, m: $1) -> (go) { go = Less(i, 2) }
+        function $0(i: i32, a: $1, k: $1, m: $1) -> (j, $2, $4) {
+          j = AddV2(i, 1); same = Identity(k); other = Neg(k)
+          $3}
+        )",
+                         name, type, result, text, Pick({"k, m", "same, m", "other, m", "m, k"}));
+    text = outside;
+    return absl::Substitute("cond=&$0_test body=&$0", name);
+  }
+
+  // A While, a Case or calls that stay, whose functions get constants as arguments.
+  Flow CallWithArguments(const Flow& x) {
+    const Dims along_last_axis = {x.dims.back()};
+    const std::string k = Floats(along_last_axis);
+    const std::string m = Floats(along_last_axis);
+    const int64_t kind = Between(0, 3);
+    if (kind < 2) {
+      const std::string functions = LoopFunctions(x.dims);
+      const std::string loop = Exactly("$0(0, $1, $2, $3) $4", Pick({"While", "StatelessWhile"}),
+                                       x.name, k, m, functions);
+      const std::string y = Exactly("Identity($0:1)", loop);
+      return {OneIn(4) ? Exactly("Mul($0, $1:3)", y, loop) : y, x.dims};
+    }
+    const std::string f = FunctionOfFactors(x.dims);
+    if (kind == 2) {
+      const std::string first = Exactly("PartitionedCall($0, $1, $2) f=&$3", x.name, k, m, f);
+      return {Exactly("PartitionedCall($0, $1, $2) f=&$3", first, OneIn(2) ? k : m, m, f), x.dims};
+    }
+    const std::string g = FunctionOfFactors(x.dims);
+    const std::string index = Exactly("Cast($0) DstT=i32", Condition());
+    return {Exactly("Case($0, $1, $2, $3) branches=[&$4, &$5]", index, x.name, k, m, f, g), x.dims};
   }
 
   std::string functions_;

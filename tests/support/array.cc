@@ -122,7 +122,27 @@ double FromBits(Type type, uint64_t bits) {
   return static_cast<double>(bits << unused >> unused);
 }
 
-std::string Difference(const Array& expected, const Array& actual, double tolerance) {
+void TrackRounding(const std::vector<Array>& inputs, Array& result) {
+  if (!IsFloat(result.type)) return;
+  const auto take_in = [&result](const Array& array) {
+    if (!IsFloat(array.type)) return;
+    const int digits = array.type == kBf16  ? 7
+                       : array.type == kF16 ? 10
+                       : array.type == kF32 ? 23
+                                            : 52;
+    const double epsilon = std::ldexp(1, -digits);
+    result.epsilon = std::max({result.epsilon, array.epsilon, epsilon});
+    result.largest_rounding = std::max(result.largest_rounding, array.largest_rounding);
+    for (const double value : array.values) {
+      if (Width(array.type) == 2 && std::isfinite(value))
+        result.largest_rounding = std::max(result.largest_rounding, std::abs(value) * epsilon / 2);
+    }
+  };
+  std::ranges::for_each(inputs, take_in);
+  take_in(result);
+}
+
+std::string Difference(const Array& expected, const Array& actual, double tolerance, double slack) {
   if (expected.dead != actual.dead) return actual.dead ? "is dead" : "should be dead";
   if (expected.type != actual.type) {
     return absl::StrFormat("has type %d, not %d", actual.type, expected.type);
@@ -140,7 +160,7 @@ std::string Difference(const Array& expected, const Array& actual, double tolera
     const double want = expected.values[i];
     const double got = actual.values.at(i);
     if (want == got || (std::isnan(want) && std::isnan(got))) continue;
-    if (!(std::abs(want - got) <= tolerance * largest)) {
+    if (!(std::abs(want - got) <= std::max(tolerance * largest, slack))) {
       return absl::StrFormat("has %.9g at element %d, not %.9g", got, i, want);
     }
   }

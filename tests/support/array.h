@@ -36,6 +36,10 @@ struct Array {
   std::vector<double> values;
   // On the side of a Switch that was not taken.
   bool dead = false;
+  // Of the floats that it was computed from: the largest distance from 1 to the next value among
+  // their types, and the largest error that rounding one of them to a 16-bit type can make.
+  double epsilon = 0;
+  double largest_rounding = 0;
 
   int64_t rank() const { return std::ssize(dims); }
   // Throws if `index` is outside the array.
@@ -62,7 +66,11 @@ Array Generate(Type type, const Dims& dims, const std::function<double(const Dim
 uint64_t ToBits(Type type, double value);
 double FromBits(Type type, uint64_t bits);
 
-// Empty if the arrays agree to within `tolerance` times their largest magnitude.
-std::string Difference(const Array& expected, const Array& actual, double tolerance);
+// Fills in `epsilon` and `largest_rounding` for the result of an op on `inputs`.
+void TrackRounding(const std::vector<Array>& inputs, Array& result);
+
+// Empty if the arrays agree to within `tolerance` times their largest magnitude, or to `slack`.
+std::string Difference(const Array& expected, const Array& actual, double tolerance,
+                       double slack = 0);
 
 }  // namespace graphfold::test

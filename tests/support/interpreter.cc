@@ -143,7 +143,11 @@ class Evaluator {
     Require(!node.attr().contains("N") ||
                 call.Int("N") + (op.starts_with("Concat") ? 1 : 0) == std::ssize(call.inputs),
             "N is not the number of inputs");
-    if (Ops().contains(op)) return Ops().at(op)(call);
+    if (Ops().contains(op)) {
+      Arrays outputs = Ops().at(op)(call);
+      for (Array& output : outputs) TrackRounding(call.inputs, output);
+      return outputs;
+    }
     if (op == "Const") return {Decode(node.attr().at("value").tensor())};
     if (IsOneOf(op,
                 "Identity IdentityN StopGradient PreventGradient Snapshot CheckNumerics NoOp "

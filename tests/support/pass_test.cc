@@ -76,14 +76,15 @@ PassRun RunPasses(const std::string& passes, const std::string& graph, const Run
   for (const std::string& name : original.fetches) request.add_outputs(name);
   request.mutable_constants()->insert(options.set.begin(), options.set.end());
   PassRun run = RunOnce(original.def.SerializeAsString(), request);
-  if (!run.status.ok() || run.after == run.before) return run;
+  if (!run.status.ok()) return run;
 
   const tf::GraphDef result = test::ParseGraphDef(run.after);
   if (test::StructuralFault(original.def).empty()) {
     EXPECT_EQ(test::StructuralFault(result), "") << testing::PrintToString(run);
   }
   if (request.outputs().empty()) *request.mutable_outputs() = run.report.outputs();
-  if (options.compare_values) {
+  // An unchanged graph has its values, and need not be one that can run.
+  if (options.compare_values && run.after != run.before) {
     const std::vector<std::string> fetches(request.outputs().begin(), request.outputs().end());
     EXPECT_EQ(test::ValueDifference(original, result, fetches, options.set), "")
         << testing::PrintToString(run);
@@ -98,6 +99,14 @@ PassRun RunPasses(const std::string& passes, const std::string& graph, const Run
         << testing::PrintToString(again);
   }
   return run;
+}
+
+PassRun RunMore(const std::string& passes, const PassRun& earlier) {
+  v1::OptimizeOptions request;
+  request.set_passes(passes);
+  *request.mutable_inputs() = earlier.report.inputs();
+  *request.mutable_outputs() = earlier.report.outputs();
+  return RunOnce(earlier.after, request);
 }
 
 std::string GraphBytes(const std::string& graph) {

@@ -56,6 +56,9 @@ void PrintTo(const PassRun& run, std::ostream* out);
 PassRun RunPasses(const std::string& passes, const std::string& graph,
                   const RunOptions& options = {});
 
+// Runs `passes` on the result of `earlier`, as a second command would, and checks nothing.
+PassRun RunMore(const std::string& passes, const PassRun& earlier);
+
 // `graph` as a serialized GraphDef.
 std::string GraphBytes(const std::string& graph);
 

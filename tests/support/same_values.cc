@@ -23,15 +23,17 @@ Array RandomFeed(const tf::NodeDef& placeholder, int round) {
   return ParseLiteral(literal, type, absl::StrCat(placeholder.name(), round)).array;
 }
 
-double Tolerance(const tf::GraphDef& graph) {
-  std::set<int> types;
-  for (const tf::NodeDef& node : graph.node()) {
-    for (const auto& attribute : node.attr()) types.insert(attribute.second.type());
-  }
-  if (types.contains(kBf16)) return 6e-2;
-  if (types.contains(kF16)) return 1e-2;
-  return types.contains(kF32) ? 1e-4 : 1e-12;
+// As a share of the output's largest value, by the coarsest type on the way to it.
+double Tolerance(Array expected) {
+  TrackRounding({}, expected);
+  if (expected.epsilon >= 0x1p-7) return 6e-2;
+  if (expected.epsilon >= 0x1p-10) return 1e-2;
+  return expected.epsilon >= 0x1p-23 ? 1e-4 : 1e-12;
 }
+
+// An output may be far smaller than its terms. A batch norm that is spelled out rounds four of
+// them: the scale, the product, the shift and the sum.
+double Slack(const Array& expected) { return 4 * expected.largest_rounding; }
 
 Array ParseSetting(const tf::GraphDef& graph, const std::string& name, const std::string& text) {
   Array value = ParseLiteral(text, kF64, name).array;
@@ -73,7 +75,8 @@ std::string ValueDifference(const TestGraph& original, const tf::GraphDef& resul
       for (const auto& setting : set) feeds.erase(setting.first);
       const std::vector<Array> actual = Interpret(result, feeds, fetches);
       for (size_t i = 0; i < fetches.size(); ++i) {
-        const std::string difference = Difference(expected[i], actual[i], Tolerance(original.def));
+        const std::string difference =
+            Difference(expected[i], actual[i], Tolerance(expected[i]), Slack(expected[i]));
         if (!difference.empty()) return fetches[i] + " " + difference;
       }
     } catch (const std::exception& error) {

@@ -130,7 +130,6 @@ TEST(FoldConstants, LeavesWhatTensorFlowWouldRefuse) {
            "FloorMod(1, 0)",
            "Pow(2, -1)",
            "Add(rand[2], rand[3])",
-           "Add(1, f32[]{1})",
            "Reshape(rand[4], [3])",
            "Reshape(rand[4], [-1,-1])",
            "Reshape(rand[4], [-1,0])",

@@ -126,5 +126,12 @@ TEST_P(EitherSpelling, KeepsNewConstantsInsideTheLoop) {
               HasNoOps({"FusedBatchNorm"}));
 }
 
+TEST(LowerBatchNorms, StaysWithinTheRoundingOfTermsThatNearlyCancel) {
+  EXPECT_THAT(RunPasses("lower_batch_norms", R"(
+      x = Placeholder() bf16[1,1,1,1] sample=bf16[1,1,1,1]{1.5}
+      fetch y = FusedBatchNormV3(x, f32[1]{1.3}, f32[1]{0.01}, f32[1]{1.5}, f32[1]{1}) is_training=false)"),
+              HasNoOps({"FusedBatchNormV3"}));
+}
+
 }  // namespace
 }  // namespace graphfold

@@ -34,7 +34,9 @@ std::string ChangedNode(const char* indent, const auto& change, const std::strin
 }
 
 std::string RewriteText(const v1::Rewrite& rewrite, const Palette& palette) {
-  std::string text = "  " + Printable(absl::StrCat(rewrite.rule(), " at ", rewrite.node())) + "\n";
+  std::string title = absl::StrCat(rewrite.rule(), " at ", rewrite.node());
+  if (!rewrite.function().empty()) absl::StrAppend(&title, " in function ", rewrite.function());
+  std::string text = "  " + Printable(title) + "\n";
   text += RemovedAndAdded("    ", rewrite, palette);
   for (const v1::NodeChange& change : rewrite.changed()) {
     const std::string attributes = Printable(absl::StrJoin(change.attributes(), ", "));

@@ -5,6 +5,11 @@ function nodeOf(input) {
   return input.replace(/^\^|:\d+$/g, "");
 }
 
+/** What the page calls a node. A function's nodes are not the main graph's, whatever their names. */
+function qualified(name, functionName) {
+  return functionName ? `${name} in ${functionName}` : name;
+}
+
 class GraphHistory {
   constructor(nodes, passes) {
     /** Each rewrite in order, with its pass and its place in this list as `time`. */
@@ -16,10 +21,13 @@ class GraphHistory {
         const time = this.rewrites.length;
         const { added = [], removed = [], changed = [] } = rewrite;
         this.rewrites.push({ ...rewrite, added, removed, changed, pass: pass.name, time });
-        for (const node of removed) this.record(node.name, time, null);
-        for (const { before } of changed) this.record(before.name, time, null);
-        for (const { after } of changed) this.record(after.name, time, after);
-        for (const node of added) this.record(node.name, time, node);
+        const nameOf = (node) => qualified(node.name, rewrite.function);
+        for (const node of [...removed, ...changed.map(({ before }) => before)]) {
+          // The page knows a function's nodes only from its rewrites.
+          if (!this.states.has(nameOf(node))) this.record(nameOf(node), -1, node);
+          this.record(nameOf(node), time, null);
+        }
+        for (const node of [...changed.map(({ after }) => after), ...added]) this.record(nameOf(node), time, node);
       }
     }
   }

@@ -50,16 +50,16 @@ function steppedCard(title, items, draw) {
   return html("div", { class: "card" }, html("div", { class: "heading" }, html("h3", {}, ...title), stepper), body);
 }
 
-function drawRewrite({ node, added, removed, changed, time }) {
+function drawRewrite({ node, added, removed, changed, time, function: functionName }) {
   const side = (caption, nodes, at) => {
     // The node that the rewrite is about must be among those drawn.
     nodes.sort((a, b) => (b.name === node) - (a.name === node));
-    return { caption, marked: nodes, lookUp: (name) => graphHistory.nodeAt(name, at) };
+    return { caption, marked: nodes, lookUp: (name) => graphHistory.nodeAt(qualified(name, functionName), at) };
   };
   const before = [...marked(changed.map((change) => change.before), "changed"), ...marked(removed, "removed")];
   const after = [...marked(changed.map((change) => change.after), "changed"), ...marked(added, "added")];
   const attributes = [...new Set(changed.flatMap((change) => change.attributes ?? []))];
-  const facts = [node && `at ${node}`, attributes.length > 0 && `attributes changed: ${attributes.join(", ")}`];
+  const facts = [node && `at ${node}`, functionName && `in ${functionName}`, attributes.length > 0 && `attributes changed: ${attributes.join(", ")}`];
   return [
     html("p", { class: "quiet" }, facts.filter(Boolean).join("; ")),
     html("div", { class: "sides" }, ...drawGraphs(side("Before", before, time - 1), side("After", after, time))),
@@ -72,8 +72,7 @@ function rewriteCard(rewrites) {
 }
 
 function drawRemark(remark) {
-  // A function's nodes are not those of the main graph, whatever their names.
-  const lookUp = (name) => (remark.function ? null : graphHistory.nodeAt(name, Infinity));
+  const lookUp = (name) => graphHistory.nodeAt(qualified(name, remark.function), Infinity);
   const box = (name, op, mark) => ({ op, ...lookUp(name), name, mark });
   const blocked = remark.blocker && remark.blocker !== remark.node;
   const boxes = [box(remark.node, remark.op, remark.blocker === remark.node ? "blocker" : "subject")];
@@ -171,7 +170,8 @@ function showChanges() {
 
 /** A line about one node, which opens to show its remarks and rewrites. */
 function matchCard(name, open) {
-  const remarks = report.remarks.filter((remark) => remark.node === name || remark.blocker === name);
+  const remarks = report.remarks.filter((remark) =>
+    [remark.node, remark.blocker].some((each) => qualified(each, remark.function) === name));
   const rewrites = graphHistory.rewritesOf(name);
   const op = graphHistory.states.get(name).findLast((state) => state.node)?.node.op ?? "";
   const facts = [op, graphHistory.fateOf(name), ...new Set(remarks.map((remark) => remark.reason))];
