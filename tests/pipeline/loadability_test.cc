@@ -65,5 +65,12 @@ TEST(Loadability, RepairsEachReadOfAFrozenEmbedding) {
                          size = Shape(table) out_type=i64; ready = Identity(true))"));
 }
 
+TEST(Loadability, KeepsATestForInitializationInItsBranch) {
+  EXPECT_THAT(RunUnjudged("remove_training_leftovers", R"(
+      p = Placeholder() bool[]; v = 1.0; s = Switch(v, p) T=resource
+      fetch ready = VarIsInitializedOp(s:1))"),
+              HasNodes("ready/side = Identity(s:1); ready/scalar = Const(^ready/side)"));
+}
+
 }  // namespace
 }  // namespace graphfold

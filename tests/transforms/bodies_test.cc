@@ -217,5 +217,36 @@ TEST(Growth, OfCallsThatDoubleIsLeftWithANote) {
   EXPECT_THAT(run.report.notes(), Contains(HasSubstr("would multiply the size")));
 }
 
+TEST(Bodies, TakeAConstantOfACallWithANamelessAttribute) {
+  tf::GraphDef graph = test::BuildGraph(R"(
+      function f(a: f32, k: f32) -> (b) { b = Mul(a, k) }
+      x = Placeholder() f32[2]; fetch y = f(x, 2.0))")
+                           .def;
+  for (tf::NodeDef& node : *graph.mutable_node()) (*node.mutable_attr())[""].set_i(1);
+  const PassRun run = RunMore("sink_constants", {.after = graph.SerializeAsString()});
+  ASSERT_THAT(run, Succeeds());
+  EXPECT_THAT(run.FunctionNames(), Contains(testing::Ne("f")));
+}
+
+constexpr char kReader[] = "function f0(h: resource) -> (b) { b = ReadVariableOp(h) dtype=f32 }\n";
+
+TEST(Bodies, IgnoreTheShapeOfAnArgumentInTheMainGraph) {
+  const PassRun run = RunPasses("remove_training_leftovers", absl::StrCat(kReader, R"(
+      a = _Arg() T=f32 index=0 shape=1; fetch y = f0(a))"),
+                                {.compare_values = false});
+  EXPECT_THAT(run, Succeeds());
+}
+
+TEST(Growth, OfNestedCopiesIsBoundedAlsoForFunctionsThatWereFollowedBefore) {
+  std::string graph = absl::StrCat(kReader, "one = [1.0]; two = [1.0,2]; c0 = f0(one)\n");
+  for (int i = 1; i <= 100; ++i) {
+    absl::SubstituteAndAppend(
+        &graph, "function f$0(h: resource) -> (b) { b = f$1(h) }; c$0 = f$0(one, ^c$1)\n", i,
+        i - 1);
+  }
+  EXPECT_THAT(RunPasses("remove_training_leftovers", graph + "fetch y = f100(two, ^c100)"),
+              Fails("nest more than 64", absl::StatusCode::kResourceExhausted));
+}
+
 }  // namespace
 }  // namespace graphfold

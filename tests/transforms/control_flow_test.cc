@@ -218,6 +218,17 @@ TEST(InlineFunctions, StillRunsAControlOutput) {
   EXPECT_EQ(run.Count("Assert"), 1);
 }
 
+TEST(InlineFunctions, KeepsAWriteBehindAReadThatIsAnArgument) {
+  EXPECT_THAT(RunPasses("inline_functions remove_identities", R"(
+      function f(a: f32, h: resource) -> (b, ^write) {
+        write = AssignVariableOp(h, 5.0) dtype=f32; b = Neg(a)
+      }
+      v = VarHandleOp() f32[]; read = ReadVariableOp(v) dtype=f32
+      fetch y = StatefulPartitionedCall(read, v) f=&f)",
+                        {.compare_values = false}),
+              HasNodes("y/write = AssignVariableOp(_, _, ^y/start); y/start = NoOp(^read)"));
+}
+
 TEST(InlineFunctions, KeepsTheWholeBodyInTheBranchOfItsCall) {
   for (const char* call : {"f(s:1, x)", "f(x, x, ^yes)", "g(^yes)"}) {
     EXPECT_THAT(Inline(Substitute(R"(

@@ -74,7 +74,7 @@ Attrs RetargetedAttrs(const CallSite& site, absl::Span<Function* const> callees,
            (site.is_loop && attr.name == "_output_shapes");
   });
   for (Attr& attr : attrs) {
-    if (attr.name == form.types_attr) {
+    if (!form.types_attr.empty() && attr.name == form.types_attr) {
       std::vector<DType> types;
       for (int index = 0; index < site.argument_count(); ++index) {
         if (new_indices[index] == kGone) continue;

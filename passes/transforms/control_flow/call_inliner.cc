@@ -167,9 +167,9 @@ absl::Status InlineCall(const Node& call, const ControlFlow& flow, InliningPolic
   }
   GF_RETURN_IF_ERROR(context.CountCopied(body->graph.size()));
   context.rewriter().Begin("inline_call", call);
-  const auto is_guarded = [&](const Input& input) {
-    return flow.HasGuard(*input.node, kInControlFlow | kWritesState);
-  };
+  // A write in the body must not overtake a read that is an argument of the call.
+  const int guards = body->effects->controls().empty() ? kInControlFlow | kWritesState : kAnyGuard;
+  const auto is_guarded = [&](const Input& input) { return flow.HasGuard(*input.node, guards); };
   const bool guarded = !call.controls().empty() || std::ranges::any_of(call.inputs(), is_guarded);
   const NodeList nodes = Splice(call, *body, context.rewriter()).Make(guarded);
   inlined.insert(inlined.end(), nodes.begin(), nodes.end());

@@ -20,6 +20,8 @@ struct Copies {
   HandleTracker tracker;
   // By the function, whether it is the body of a loop, and the new types as text.
   absl::flat_hash_map<std::tuple<const Function*, bool, std::string>, Function*> of;
+  // How many copies are being made, one inside another.
+  int depth = 0;
 };
 
 bool IsPlainValue(Value value) {
@@ -31,8 +33,14 @@ bool IsPlainValue(Value value) {
 Value AddScalarFor(const Node& reader, DType dtype, int64_t number, Rewriter& rewriter) {
   const Node& scalar = rewriter.Add(absl::StrCat(reader.name(), "/scalar"),
                                     Constant(Tensor::OfInts(dtype, {}, {number})), reader.device());
-  const Node& source = *reader.input(0).node;
-  if (!IsFreeConstant(source)) rewriter.AddControl(scalar, source);
+  const Value value = reader.input(0);
+  const Node* anchor = value.node;
+  // A control edge from a Switch is live on both of its sides.
+  if (IsSwitch(anchor->op())) {
+    anchor = &rewriter.Add(absl::StrCat(reader.name(), "/side"),
+                           Typed(Op::kIdentity, value.dtype(), {value}), reader.device());
+  }
+  if (!IsFreeConstant(*anchor)) rewriter.AddControl(scalar, *anchor);
   return scalar.output();
 }
 
@@ -67,18 +75,19 @@ void RetypeIdentityN(const Node& node, Rewriter& rewriter) {
 // Nothing unless all of it is known.
 PartialShape ShapeOfFrozen(Value value, PassContext& context) {
   const Node& source = *Behind(value, kPassesInput).node;
-  const AttrValue* declared = source.op() == Op::k_Arg ? source.attr("shape") : nullptr;
+  const bool is_argument = context.body() != nullptr && source.op() == Op::k_Arg;
+  const AttrValue* declared = is_argument ? source.attr("shape") : nullptr;
   const PartialShape shape =
       declared != nullptr ? *declared->AsShape() : context.shapes().Of(value);
   return IsFullyKnown(shape) ? shape : std::nullopt;
 }
 
-// NOLINTBEGIN(misc-no-recursion): the tracker bounds the depth of the calls.
+// NOLINTBEGIN(misc-no-recursion): bounded by the limit on nesting.
 absl::Status RetypeCall(const CallSite& site, PassContext& context) {
   const Model& model = context.model();
   if (!HasBodies(site, model)) return absl::OkStatus();
-  auto& copies = context.Remembered<Copies>(
-      Copies{HandleTracker(&model, context.resources().limits.max_nesting)});
+  const int max_nesting = context.resources().limits.max_nesting;
+  auto& copies = context.Remembered<Copies>(Copies{HandleTracker(&model, max_nesting)});
   ArgumentChanges changes;
   std::string key;
   for (int index = 0; index < site.argument_count(); ++index) {
@@ -91,6 +100,9 @@ absl::Status RetypeCall(const CallSite& site, PassContext& context) {
     changes[index] = {value.dtype(), std::move(shape)};
   }
   if (changes.empty()) return absl::OkStatus();
+  if (copies.depth == max_nesting)
+    return PastLimit("function calls nest more than ", max_nesting, " deep");
+  ++copies.depth;
   std::vector<Function*> callees;
   for (size_t i = 0; i < site.callees.size(); ++i) {
     const auto retype = [&](PassContext& inner) {
@@ -105,6 +117,7 @@ absl::Status RetypeCall(const CallSite& site, PassContext& context) {
     }
     callees.push_back(copies.of[copy_key]);
   }
+  --copies.depth;
   Retarget(site, callees, changes, context.rewriter());
   return absl::OkStatus();
 }
