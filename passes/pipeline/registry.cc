@@ -66,6 +66,11 @@ absl::Span<const PassDef> Passes() {
                       "Removes Identity nodes and control edges that do nothing."}),
       Pruning(InCalledBodies({"remove_unused_nodes", RemoveUnusedNodes,
                               "Removes the nodes and functions that no output needs."})),
+      InCalledBodies(
+          {"simplify_arithmetic", SimplifyArithmetic,
+           "Removes arithmetic that does nothing, joins clamps, and spells GELU with Erf."}),
+      InCalledBodies({"simplify_layout", SimplifyLayout,
+                      "Removes and joins reshapes, transposes, slices and pads."}),
       InCalledBodies({"respell_layer_norms", RespellLayerNorms,
                       "Centres a layer norm before it is scaled, which TensorFlow gets right."}),
       InCalledBodies({"fold_old_batch_norms", FoldOldBatchNorms,
@@ -169,7 +174,7 @@ absl::Span<const PipelineDef> BuiltInPipelines() {
        "use_placeholder_defaults remove_unused_nodes inline_functions freeze_variables "
        "fold_branches freeze_variables remove_training_leftovers remove_identities "
        "remove_dropout sink_constants fold_constants(clear_output_shapes=false) "
-       "respell_layer_norms fold_affine "
+       "respell_layer_norms fold_affine simplify_arithmetic simplify_layout "
        "remove_unused_nodes",
        /*repeats=*/true},
   };

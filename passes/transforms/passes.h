@@ -24,6 +24,8 @@ absl::Status RemoveIdentities(PassContext& context);
 absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
 absl::Status SetPlaceholders(PassContext& context);
+absl::Status SimplifyArithmetic(PassContext& context);
+absl::Status SimplifyLayout(PassContext& context);
 absl::Status SinkConstants(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 

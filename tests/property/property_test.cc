@@ -29,9 +29,10 @@ INSTANTIATE_TEST_SUITE_P(Under, RandomGraphs,
                                          "expand_batch_norms", "lower_batch_norms",
                                          "fold_constants", "fold_branches", "inline_functions",
                                          "use_placeholder_defaults", "remove_identities",
-                                         "sink_constants", "remove_unused_nodes",
-                                         "merge_duplicate_nodes", "flatten_atrous_conv",
-                                         "add_default_attributes", "obfuscate_names"),
+                                         "sink_constants", "simplify_arithmetic", "simplify_layout",
+                                         "remove_unused_nodes", "merge_duplicate_nodes",
+                                         "flatten_atrous_conv", "add_default_attributes",
+                                         "obfuscate_names"),
                          [](const auto& pass) { return pass.param; });
 
 struct Seeds {

@@ -36,6 +36,8 @@ constexpr std::pair<const char*, Unary> kUnaryOps[] = {
     {"Softplus", [](double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
     {"Relu", [](double x) { return Larger(x, 0); }},
     {"Softsign", [](double x) { return x / (1 + std::abs(x)); }},
+    {"Erf", [](double x) { return std::erf(x); }},
+    {"Erfc", [](double x) { return std::erfc(x); }},
     {"Relu6", [](double x) { return Smaller(Larger(x, 0), 6); }},
     {"Elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},
     {"LogicalNot", [](double x) { return Truth(x == 0); }},

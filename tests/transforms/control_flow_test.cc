@@ -212,8 +212,10 @@ TEST(InlineFunctions, FindsTheNamedOutputsOfAnOp) {
 
 TEST(InlineFunctions, StillRunsAControlOutput) {
   const PassRun run = RunPasses("inference", R"(
-      function f(a: f32) -> (b, ^effect) { effect = Assert(true, a); b = Neg(a) }
-      x = Placeholder() f32[2]; fetch y = StatefulPartitionedCall(x) f=&f)");
+      function f(a: f32) -> (b, ^effect) {
+        holds = Less(a, 100.0); effect = Assert(holds, a); b = Neg(a)
+      }
+      x = Placeholder() f32[]; fetch y = StatefulPartitionedCall(x) f=&f)");
   EXPECT_THAT(run, HasNoCalls());
   EXPECT_EQ(run.Count("Assert"), 1);
 }

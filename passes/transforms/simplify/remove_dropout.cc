@@ -4,6 +4,7 @@
 #include "passes/base/status_macros.h"
 #include "passes/rewrite/identities.h"
 #include "passes/rewrite/rules.h"
+#include "passes/transforms/simplify/matching.h"
 
 // A dropout that keeps everything, as TensorFlow has spelled it over the years, with u in [0, 1):
 //   x / 1 * Floor(1 + u)        x * 1 * Cast(u >= 0)        SelectV2(u >= 0, x * 1, 0)
@@ -14,24 +15,17 @@ class Dropout {
  public:
   explicit Dropout(PassContext& context) : context_(context) {}
 
-  // Null unless `value` is always what an op of this kind computes.
-  static const Node* As(Op op, Value value) {
-    return value.node->op() == op && !value.node->opaque() ? value.node : nullptr;
-  }
-
   bool Equals(Value value, double number) {
-    const std::optional<ConstantFacts> facts = context_.constants().Describe(value);
-    if (!facts || !facts->shape.empty() || !IsFloating(facts->dtype)) return false;
-    const std::optional<Tensor> tensor = context_.constants().TensorOf(value);
-    return tensor && tensor->DoubleAt(0) == number;
+    return ScalarOf(value, context_.constants()) == number;
   }
 
   // Looks behind `* 1`, `/ 1` and, for `adds_zero`, `+ 0`.
   Value Unscaled(Value value, bool adds_zero = false) {
-    const Node* sum = As(Op::kAdd, value) != nullptr ? value.node : As(Op::kAddV2, value);
+    const Node* sum = NodeOf(value, Op::kAdd) != nullptr ? value.node : NodeOf(value, Op::kAddV2);
     if (adds_zero && sum != nullptr && Equals(sum->input(1), 0)) value = sum->input(0);
     for (const Op op : {Op::kMul, Op::kRealDiv, Op::kDiv}) {
-      if (As(op, value) != nullptr && Equals(value.node->input(1), 1)) return value.node->input(0);
+      if (NodeOf(value, op) != nullptr && Equals(value.node->input(1), 1))
+        return value.node->input(0);
     }
     return value;
   }
@@ -42,16 +36,16 @@ class Dropout {
   }
 
   bool IsAllTrue(Value mask) {
-    const Node* test = As(Op::kGreaterEqual, mask);
+    const Node* test = NodeOf(mask, Op::kGreaterEqual);
     return test != nullptr && Equals(test->input(1), 0) && IsDraw(test->input(0));
   }
 
   // A draw has no more bits than fit behind the point of 1, so the sum stays below 2.
   bool IsAllOnes(Value mask) {
-    if (const Node* cast = As(Op::kCast, mask)) return IsAllTrue(cast->input(0));
-    if (As(Op::kFloor, mask) == nullptr) return false;
+    if (const Node* cast = NodeOf(mask, Op::kCast)) return IsAllTrue(cast->input(0));
+    if (NodeOf(mask, Op::kFloor) == nullptr) return false;
     const Value sum = mask.node->input(0);
-    return (As(Op::kAdd, sum) != nullptr || As(Op::kAddV2, sum) != nullptr) &&
+    return (NodeOf(sum, Op::kAdd) != nullptr || NodeOf(sum, Op::kAddV2) != nullptr) &&
            Equals(sum.node->input(0), 1) && IsDraw(sum.node->input(1));
   }
 

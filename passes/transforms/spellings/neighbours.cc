@@ -65,17 +65,4 @@ void InsertSnapshot(const Node& reader, int slot, Rewriter& rewriter) {
   rewriter.SetInput(reader, slot, snapshot.output());
 }
 
-Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
-                        const Tensor& value, PassContext& context) {
-  Rewriter& rewriter = context.rewriter();
-  const Node& added =
-      rewriter.Add(absl::StrCat(reader.name(), suffix), Constant(value), reader.device());
-  if (const std::optional<ConstantValue> constant = context.constants().Find(sibling)) {
-    rewriter.AddControls(added, constant->anchors);
-  } else if (context.graph().Has(kEnter) || context.graph().Has(kRefEnter)) {
-    rewriter.AddControl(added, *sibling.node);
-  }
-  return added.output();
-}
-
 }  // namespace graphfold

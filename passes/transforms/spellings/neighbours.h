@@ -2,6 +2,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "passes/rewrite/pass_context.h"
+#include "passes/transforms/simplify/matching.h"
 
 // Grappler simplifies a graph before it fuses ops, so two nodes may come to be neighbours that
 // are none in the file. These searches are bounded, and err on the side of finding one.
@@ -25,9 +26,5 @@ bool IsSum(Op op);
 // Puts a Snapshot before one input of `reader`. Grappler keeps it, where it would remove an
 // Identity, and it copies nothing that only it reads.
 void InsertSnapshot(const Node& reader, int slot, Rewriter& rewriter);
-
-// Adds a Const for `reader`, in the branch and loop frame of `sibling`, another of its inputs.
-Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
-                        const Tensor& value, PassContext& context);
 
 }  // namespace graphfold

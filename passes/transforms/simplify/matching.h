@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "passes/rewrite/pass_context.h"
+
+// Steps that the rules of several passes take.
+namespace graphfold {
+
+// The node of `value`, if it always computes what this op does; or null.
+const Node* NodeOf(Value value, Op op);
+
+// Whether only one edge reads `node`, so that a rule may change it or leave it behind.
+bool HasOneReader(const Node& node);
+
+// The number that a floating constant of rank 0 holds.
+std::optional<double> ScalarOf(Value value, Constants& constants);
+
+// Redefines `node`. It goes on waiting for what its constant inputs waited for, and for what
+// `absorbed` did: nodes before it whose work the new operation takes over.
+void Replace(const Node& node, Operation operation, const NodeList& absorbed, PassContext& context);
+
+// Makes `node`, which does nothing to its input `slot`, give that input. Returns true, as a rule
+// does.
+bool ReplaceWithInput(const Node& node, int slot, PassContext& context);
+
+// Whether `node` may stop reading its input `slot`, whose value it does not need. It may not, if
+// that alone keeps it in a branch or loop, or makes a side effect run.
+bool MayDropInput(const Node& node, int slot, PassContext& context);
+
+// Adds a Const for `reader`, in the branch and loop frame of `sibling`, another of its inputs.
+Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
+                        const Tensor& value, PassContext& context);
+
+}  // namespace graphfold
