@@ -68,7 +68,8 @@ def test_every_signature_of_a_module_is_frozen_and_folded(network, optimize):
     meta = meta_graph_of(result)
     assert_frozen(meta.graph_def)
     assert not meta.graph_def.library.function
-    assert (report.batch_norms_folded, report.batch_norms_left) == (2, 0)
+    # Both signatures reach the same batch norm.
+    assert (report.batch_norms_folded, report.batch_norms_left) == (1, 0)
     assert list(meta.meta_info_def.tags) == ["serve"]
     assert (result / "assets.extra" / "tf_serving_warmup_requests").read_bytes() == b"warm"
     for key in ("features", "score"):

@@ -123,6 +123,19 @@ TEST(DepthwisePadding, IsSplitOffOnlyBeforeABias) {
       y = BiasAdd(conv, _))"));
 }
 
+TEST(ResizedVariable, DeclaresNoShapeOnceTheNewOneIsKnown) {
+  const auto assign = [](const std::string& shape) {
+    return RunPasses(kAnyPass,
+                     "v = VarHandleOp() f32[2]; x = Placeholder() f32" + shape +
+                         "; fetch set = AssignVariableOp(v, x) dtype=f32",
+                     {.compare_values = false});
+  };
+  EXPECT_THAT(assign("[?]"), IsUnchanged());
+  EXPECT_THAT(assign("[2]"), IsUnchanged());
+  for (const char* shape : {"[3]", "[2,?]"})
+    EXPECT_EQ(assign(shape).report.passes().rbegin()->name(), "avoid_runtime_faults");
+}
+
 TEST(RuntimeFaults, AreInTheReportOnlyIfOneWasAvoided) {
   const auto last_step = [](const std::string& filter) {
     const PassRun run = RunPasses(kAnyPass, "x = Placeholder() f32[1,3,3,4]; conv = Conv2D(x, " +

@@ -15,5 +15,6 @@ bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
 bool DropRepeatedControls(const Node& bias_add, PassContext& context);
 bool UnfusePinnedNode(const Node& node, PassContext& context);
+bool UndeclareResizedVariable(const Node& assignment, PassContext& context);
 
 }  // namespace graphfold

@@ -52,6 +52,9 @@ std::vector<Spelling> Spellings() {
        {kSigmoid, kSoftplus, kMean}},
       // With oneDNN, TensorFlow aborts on such a pair.
       {{"remove_idle_control_edges", {kBiasAdd}, DropRepeatedControls}, {kConv2D}},
+      // The import refuses an assignment that it can see to change a variable's shape.
+      {{"undeclare_resized_variable", {kAssignVariableOp}, UndeclareResizedVariable},
+       {kVarHandleOp}},
   };
 }
 
