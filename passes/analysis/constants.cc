@@ -48,7 +48,8 @@ NodeList AnchorsOf(const Node& node) {
 void MergeAnchors(NodeList& anchors, const NodeList& more) {
   if (more.empty()) return;
   anchors.insert(anchors.end(), more.begin(), more.end());
-  std::ranges::sort(anchors, {}, &Node::id);
+  // Ids would differ once the graph has been written and read again.
+  std::ranges::sort(anchors, {}, &Node::name);
   anchors.erase(std::unique(anchors.begin(), anchors.end()), anchors.end());
 }
 

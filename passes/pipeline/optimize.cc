@@ -30,14 +30,24 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-absl::Status Respell(const v1::Report& report, PassRunner& runner) {
+// The table has the last word. A safe form may give a pipeline that repeats more to do, though.
+absl::Status Respell(absl::Span<const PassCall> calls, const v1::Report& report,
+                     PassRunner& runner) {
+  constexpr int kMostRounds = 4;
   const PassDef table = {.name = "avoid_runtime_faults",
                          .run = AvoidRuntimeFaults,
                          .reach = PassDef::Reach::kCalledBodies};
   PassCall call = {&table};
   if (std::ranges::any_of(report.passes(), &v1::PassReport::rewrites))
     call.arguments.Add(kIsGraphEdited, "true");
-  return runner.RunImplied(call).status();
+  const auto cycle = calls.last(calls.empty() ? 0 : calls.back().ends_cycle_of);
+  for (int round = 1;; ++round) {
+    GF_ASSIGN_OR_RETURN(const bool changed, runner.RunImplied(call));
+    if (!changed || round == kMostRounds) return absl::OkStatus();
+    const int steps = report.passes_size();
+    GF_RETURN_IF_ERROR(runner.RepeatUntilStable(cycle));
+    if (report.passes_size() == steps) return absl::OkStatus();
+  }
 }
 
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,
@@ -63,7 +73,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   }
   InferInputs(model);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
-  GF_RETURN_IF_ERROR(Respell(report, runner));
+  GF_RETURN_IF_ERROR(Respell(calls, report, runner));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
   const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED

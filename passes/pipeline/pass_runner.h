@@ -26,10 +26,11 @@ class PassRunner {
   // Runs a pass that nobody asked for by name, which the report lists only if it changed
   // something. Returns whether it did.
   absl::StatusOr<bool> RunImplied(const PassCall& call);
+  // Runs these passes again, until none changes anything. They are the last in the report, or its
+  // last step changed something.
+  absl::Status RepeatUntilStable(absl::Span<const PassCall> cycle);
 
  private:
-  // For passes that have just run once, and are the last in the report.
-  absl::Status RepeatUntilStable(absl::Span<const PassCall> cycle);
   absl::StatusOr<v1::PassReport> Run(const PassCall& call);
 
   Model& model_;

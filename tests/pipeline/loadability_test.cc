@@ -69,7 +69,7 @@ TEST(Loadability, KeepsATestForInitializationInItsBranch) {
   EXPECT_THAT(RunUnjudged("remove_training_leftovers", R"(
       p = Placeholder() bool[]; v = 1.0; s = Switch(v, p) T=resource
       fetch ready = VarIsInitializedOp(s:1))"),
-              HasNodes("ready/side = Identity(s:1); ready/scalar = Const(^ready/side)"));
+              HasNodes("ready/side = Identity(s:1); ready/scalar = Const(true, ^ready/side)"));
 }
 
 }  // namespace

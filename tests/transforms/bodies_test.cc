@@ -232,19 +232,22 @@ constexpr char kReader[] = "function f0(h: resource) -> (b) { b = ReadVariableOp
 
 TEST(Bodies, IgnoreTheShapeOfAnArgumentInTheMainGraph) {
   const PassRun run = RunPasses("remove_training_leftovers", absl::StrCat(kReader, R"(
-      a = _Arg() T=f32 index=0 shape=1; fetch y = f0(a))"),
+      a = _Arg() T=f32 index=0 shape=1; fetch y = PartitionedCall(a) f=&f0 Tin=[resource])"),
                                 {.compare_values = false});
   EXPECT_THAT(run, Succeeds());
 }
 
 TEST(Growth, OfNestedCopiesIsBoundedAlsoForFunctionsThatWereFollowedBefore) {
-  std::string graph = absl::StrCat(kReader, "one = [1.0]; two = [1.0,2]; c0 = f0(one)\n");
+  std::string graph = absl::StrCat(kReader, "one = [1.0]; two = [1.0,2]; c0 = NoOp()\n");
   for (int i = 1; i <= 100; ++i) {
-    absl::SubstituteAndAppend(
-        &graph, "function f$0(h: resource) -> (b) { b = f$1(h) }; c$0 = f$0(one, ^c$1)\n", i,
-        i - 1);
+    absl::SubstituteAndAppend(&graph, R"(
+        function f$0(h: resource) -> (b) { b = PartitionedCall(h) f=&f$1 }
+        c$0 = PartitionedCall(one, ^c$1) f=&f$0 Tin=[resource]
+        )",
+                              i, i - 1);
   }
-  EXPECT_THAT(RunPasses("remove_training_leftovers", graph + "fetch y = f100(two, ^c100)"),
+  graph += "fetch y = PartitionedCall(two, ^c100) f=&f100 Tin=[resource]";
+  EXPECT_THAT(RunPasses("remove_training_leftovers", graph),
               Fails("nest more than 64", absl::StatusCode::kResourceExhausted));
 }
 

@@ -228,7 +228,8 @@ TEST(InlineFunctions, KeepsAWriteBehindAReadThatIsAnArgument) {
       v = VarHandleOp() f32[]; read = ReadVariableOp(v) dtype=f32
       fetch y = StatefulPartitionedCall(read, v) f=&f)",
                         {.compare_values = false}),
-              HasNodes("y/write = AssignVariableOp(_, _, ^y/start); y/start = NoOp(^read)"));
+              HasNodes(R"(y/start = NoOp(^read, ^v); $five = Const(5.0, ^y/start)
+                          y/write = AssignVariableOp(v, $five))"));
 }
 
 TEST(InlineFunctions, KeepsTheWholeBodyInTheBranchOfItsCall) {

@@ -123,6 +123,14 @@ TEST(DepthwisePadding, IsSplitOffOnlyBeforeABias) {
       y = BiasAdd(conv, _))"));
 }
 
+TEST(DepthwisePadding, IsSimplifiedByInferenceOnceItIsSplitOff) {
+  EXPECT_THAT(RunPasses("inference", R"(
+      x = Placeholder() f32[1,3,3,2]; w = rand[2,2,2,1]
+      conv = DepthwiseConv2dNative(x, w) padding=EXPLICIT explicit_paddings=[0,0,0,1,0,1,0,0]
+      fetch y = BiasAdd(conv, rand[2]))"),
+              Becomes("conv = DepthwiseConv2dNative(x, _) padding=SAME; y = BiasAdd(conv, _)"));
+}
+
 TEST(ResizedVariable, DeclaresNoShapeOnceTheNewOneIsKnown) {
   const auto assign = [](const std::string& shape) {
     return RunPasses(kAnyPass,

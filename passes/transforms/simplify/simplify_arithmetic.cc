@@ -140,7 +140,7 @@ struct Scaled {
 // only a GELU is rewritten: there the tail is far below the rounding of x.
 bool SpellGeluWithErf(const Node& erfc, PassContext& context) {
   const DType dtype = erfc.output_type();
-  if (!HasOneReader(erfc) || (dtype != DType::kFloat && dtype != DType::kDouble)) return false;
+  if (!HasOneReader(erfc) || dtype != DType::kFloat) return false;
   const Link use = erfc.uses().front();
   if (use.node->op() != kMul || use.node->opaque()) return false;
   const Scaled argument = Scaled::Of(erfc.input(0), context.constants());
