@@ -58,7 +58,9 @@ TEST(StripUnusedNodes, TakesATypeAndShapePerNameAndLeavesPlaceholdersAlone) {
 }
 
 TEST(StripUnusedNodes, TellsOfAChangeOfType) {
-  EXPECT_THAT(RunPasses("strip_unused_nodes(type=uint8)", kDecoder, {.compare_values = false, .check_second_run = false}).report.notes(),
+  EXPECT_THAT(RunPasses("strip_unused_nodes(type=uint8)", kDecoder,
+                        {.compare_values = false, .check_second_run = false})
+                  .report.notes(),
               Contains(HasSubstr("'image' was float and is now uint8")));
 }
 
