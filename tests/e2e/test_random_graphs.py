@@ -21,7 +21,7 @@ PIPELINES = [
     "expand_batch_norms fold_constants",
     "lower_batch_norms inline_functions fold_branches remove_identities",
 ]
-# As a share of an output's largest value, by the coarsest type in the graph.
+# As a share of an output's largest value, by the coarsest type on the way to it.
 TOLERANCES = {tf.bfloat16: 1e-1, tf.float16: 2e-2, tf.float32: 1e-4, tf.float64: 1e-10}
 
 
@@ -53,17 +53,27 @@ def weights_of(graph):
     }
 
 
+def tolerance_of(output, graph):
+    nodes = {node.name: node for node in graph.node}
+    reached, pending = set(), [output]
+    while pending:
+        if (name := pending.pop()) not in reached:
+            reached.add(name)
+            pending += (each.split(":")[0] for each in nodes[name].input if each[0] != "^")
+    types = {value.type for name in reached for value in nodes[name].attr.values()}
+    return max((t for dtype, t in TOLERANCES.items() if dtype.as_datatype_enum in types), default=0)
+
+
 def difference(expected, actual, graph):
     if isinstance(actual, CannotRun):
         return str(actual)
-    types = {value.type for node in graph.node for value in node.attr.values()}
-    tolerance = next(t for dtype, t in TOLERANCES.items() if dtype.as_datatype_enum in types)
     for name in expected:
         want, got = np.asarray(expected[name]), np.asarray(actual[name])
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"{name} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
         want, got = want.astype(np.float64), got.astype(np.float64)
-        if not np.allclose(got, want, rtol=0, atol=tolerance * max(np.abs(want).max(), 1)):
+        bound = tolerance_of(name, graph) * max(np.abs(want).max(), 1)
+        if not np.allclose(got, want, rtol=0, atol=bound):
             return f"{name} is off by {np.abs(got - want).max()} of {np.abs(want).max()}"
     return None
 
