@@ -34,16 +34,22 @@ absl::Status VerifyNode(const Node& node) {
   return status.ok() ? status : WithContext(status, Describe(node));
 }
 
-absl::Status VerifyInputTypes(const Node& node) {
+bool EdgeFits(const Node& reader, int slot) {
+  return TypeFits(reader.input(slot).dtype(), reader.input_type(slot));
+}
+
+std::optional<Link> UnfitInput(const Node& node) {
   for (int slot = 0; slot < node.input_count(); ++slot) {
-    const Value input = node.input(slot);
-    const DType wanted = node.input_type(slot);
-    if (TypeFits(input.dtype(), wanted)) continue;
-    return InvalidArgument(Describe(node), " takes ", NameOf(wanted), " as input ", slot,
-                           ", but gets ", NameOf(input.dtype()), " from ",
-                           Quoted(input.node->name()));
+    if (!EdgeFits(node, slot)) return Link{&node, slot};
   }
-  return absl::OkStatus();
+  return std::nullopt;
+}
+
+std::optional<Link> UnfitEdgeAt(const Node& node) {
+  for (const Link& use : node.uses()) {
+    if (!EdgeFits(*use.node, use.slot)) return use;
+  }
+  return UnfitInput(node);
 }
 
 absl::Status VerifyHasNoCycle(const Graph& graph) {
@@ -78,25 +84,38 @@ absl::Status Verify(const Graph& graph, const Cancellation& cancellation) {
   for (const Node* node : graph.ProducersFirst()) {
     GF_RETURN_IF_ERROR(cancellation.Check());
     GF_RETURN_IF_ERROR(VerifyNode(*node));
-    types_fit = types_fit && VerifyInputTypes(*node).ok();
+    types_fit = types_fit && !UnfitInput(*node);
   }
   GF_RETURN_IF_ERROR(VerifyHasNoCycle(graph));
   graph.types = types_fit ? Graph::Types::kFit : Graph::Types::kCameUnfit;
   return absl::OkStatus();
 }
 
-absl::Status VerifyEdits(const Graph& graph, const NodeList& edited,
-                         const Cancellation& cancellation) {
+absl::StatusOr<std::optional<Link>> VerifyEdits(const Graph& graph, const NodeList& edited,
+                                                const Cancellation& cancellation) {
+  std::optional<Link> unfit;
   for (const Node* node : edited) {
     GF_RETURN_IF_ERROR(cancellation.Check());
     GF_RETURN_IF_ERROR(VerifyNode(*node));
+    if (!unfit) unfit = UnfitEdgeAt(*node);
   }
-  return VerifyHasNoCycle(graph);
+  GF_RETURN_IF_ERROR(VerifyHasNoCycle(graph));
+  return unfit;
 }
 
 absl::Status VerifyTypes(const NodeList& nodes) {
-  for (const Node* node : nodes) GF_RETURN_IF_ERROR(VerifyInputTypes(*node));
+  for (const Node* node : nodes) {
+    if (const std::optional<Link> unfit = UnfitInput(*node)) return TypeError(*unfit);
+  }
   return absl::OkStatus();
+}
+
+absl::Status TypeError(Link edge) {
+  const Node& reader = *edge.node;
+  const Value input = reader.input(edge.slot);
+  return InvalidArgument(Describe(reader), " takes ", NameOf(reader.input_type(edge.slot)),
+                         " as input ", edge.slot, ", but gets ", NameOf(input.dtype()), " from ",
+                         Quoted(input.node->name()));
 }
 
 }  // namespace graphfold

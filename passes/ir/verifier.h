@@ -1,6 +1,8 @@
 #pragma once
 
-#include "absl/status/status.h"
+#include <optional>
+
+#include "absl/status/statusor.h"
 #include "passes/base/cancellation.h"
 #include "passes/ir/graph.h"
 
@@ -13,12 +15,16 @@ namespace graphfold {
 // A graph that has passed is not looked at again.
 absl::Status Verify(const Graph& graph, const Cancellation& cancellation = Cancellation());
 
-// The checks of Verify() for a graph that passed them before `edited` were edited.
-absl::Status VerifyEdits(const Graph& graph, const NodeList& edited,
-                         const Cancellation& cancellation);
+// The checks of Verify() for a graph that passed them before `edited` were edited. The result
+// is the first edge from or to one of them that has the wrong type, as its reader and slot.
+absl::StatusOr<std::optional<Link>> VerifyEdits(const Graph& graph, const NodeList& edited,
+                                                const Cancellation& cancellation);
 
 // InvalidArgument, naming the edge, unless each of `nodes` gets the types that it takes.
 absl::Status VerifyTypes(const NodeList& nodes);
+
+// The InvalidArgument that names an edge of the wrong type.
+absl::Status TypeError(Link edge);
 
 // Whether a value of type `given` may be read as `wanted`. An unknown type fits any.
 inline bool TypeFits(DType given, DType wanted) {

@@ -9,24 +9,13 @@ Graph& GraphOf(Function* function, Model& model) {
   return function == nullptr ? model.graph : (*function->body)->graph;
 }
 
-// An edit can change the type that a reader gets.
-NodeList WithReaders(const NodeList& edited) {
-  EditedNodes nodes;
-  for (const Node* node : edited) {
-    nodes.WillEdit(*node);
-    for (const Link& use : node->uses()) nodes.WillEdit(*use.node);
-  }
-  return nodes.Take();
-}
-
 absl::Status VerifyAfter(const PassRunState& run, const NodeList& edited, const Graph& graph) {
-  absl::Status verdict = VerifyEdits(graph, edited, run.resources.cancellation);
-  if (verdict.ok() && (run.is_dictated || graph.types == Graph::Types::kFit)) {
-    verdict = VerifyTypes(WithReaders(edited));
-    if (!verdict.ok() && run.is_dictated) {
-      graph.types = Graph::Types::kMadeUnfit;
-      return absl::OkStatus();
-    }
+  const absl::StatusOr<std::optional<Link>> unfit =
+      VerifyEdits(graph, edited, run.resources.cancellation);
+  absl::Status verdict = unfit.status();
+  if (unfit.ok() && unfit->has_value()) {
+    if (run.is_dictated) graph.types = Graph::Types::kMadeUnfit;
+    if (graph.types == Graph::Types::kFit) verdict = TypeError(**unfit);
   }
   if (!absl::IsInvalidArgument(verdict)) return verdict;
   return absl::InternalError(

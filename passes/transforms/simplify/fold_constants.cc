@@ -23,15 +23,21 @@ class ConstantFolder {
       : context_(context), constants_(context.constants()) {}
 
   absl::Status Run() {
+    NodeList candidates;
+    for (const Node* node : context_.graph().ProducersFirst()) {
+      GF_RETURN_IF_ERROR(context_.CheckLimits());
+      if (IsCandidate(*node)) candidates.push_back(node);
+    }
     // Readers can share a Const, where a copy for each would grow the model. Going forward,
     // each reader is moved once.
-    for (const Node* node : context_.graph().ProducersFirst()) {
+    for (const Node* node : candidates) {
       if (node->op() != Op::kIdentity || !IsCandidate(*node)) continue;
       GF_RETURN_IF_ERROR(context_.CheckLimits());
       if (node->input(0).node->op() == Op::kConst) Bypass(*node);
     }
     // From the outputs back, so that only the last value of each expression is stored.
-    for (const Node* node : context_.graph().ConsumersFirst()) {
+    std::ranges::reverse(candidates);
+    for (const Node* node : candidates) {
       GF_RETURN_IF_ERROR(context_.CheckLimits());
       if (IsCandidate(*node) && !(node->op() == Op::kIdentity && Bypass(*node))) Fold(*node);
     }

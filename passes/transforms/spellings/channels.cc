@@ -34,7 +34,8 @@ int64_t SizeOfValue(Value value, int axis, PassContext& context) {
 int64_t InputChannels(const Node& convolution, PassContext& context) {
   const bool channels_first = HasChannelsFirst(convolution);
   const Node* source = convolution.input(0).node;
-  if (source->op() == kRelu || source->op() == kRelu6) source = source->input(0).node;
+  const bool is_activation = HasTrait(*source, kElementwise) && source->input_count() == 1;
+  if (is_activation) source = source->input(0).node;
   if (source->op() == kBiasAdd && HasChannelsFirst(*source) == channels_first) {
     const int64_t channels = SizeOfWeights(source->input(1), 0, context);
     if (channels >= 0) return channels;
