@@ -2,6 +2,8 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/deferred_signals.h"
@@ -28,6 +30,38 @@ absl::Status WriteReport(std::string text, const std::string& path) {
   return WriteWholeFile(Rope(SharedBytes(std::move(text))), path, DeferredSignals::cancellation());
 }
 
+struct Assignment {
+  std::string name;
+  std::string value;
+};
+
+// Reads NAME=VALUE, for a name that is not yet among `earlier`.
+absl::StatusOr<Assignment> ParseAssignment(absl::string_view flag, absl::string_view value,
+                                           absl::string_view text, const auto& earlier) {
+  const size_t equals = text.find('=');
+  const std::string name(absl::StripAsciiWhitespace(text.substr(0, equals)));
+  if (equals == absl::string_view::npos || name.empty())
+    return InvalidArgument(flag, " takes NAME=", value, ", not ", Quoted(text));
+  if (earlier.contains(name)) return InvalidArgument(flag, " names ", Quoted(name), " twice");
+  return Assignment{name, std::string(absl::StripAsciiWhitespace(text.substr(equals + 1)))};
+}
+
+// Reads a shape as people copy it: "1,224,3", "[?, 224, 3]", "(None, 224, 3)" or "1x224x3".
+absl::StatusOr<v1::InputShape> ParseShape(const std::string& text) {
+  v1::InputShape shape;
+  const std::string lower = absl::AsciiStrToLower(text);
+  for (const absl::string_view item :
+       absl::StrSplit(lower, absl::ByAnyChar("[](), x"), absl::SkipEmpty())) {
+    int64_t size = -1;
+    const bool is_valid =
+        item == "?" || item == "none" || (absl::SimpleAtoi(item, &size) && size >= -1);
+    if (!is_valid)
+      return InvalidArgument("--shape takes sizes such as ?,224,224,3, not ", Quoted(text));
+    shape.add_sizes(size);
+  }
+  return shape;
+}
+
 class Optimizer : public Command {
  public:
   Optimizer() { job_.options.set_passes("inference"); }
@@ -47,6 +81,7 @@ class Optimizer : public Command {
         {"--passes", "PIPELINE", options.mutable_passes(),
          "What to run (default: inference); see 'graphfold passes'"},
         {"--set", "NAME=VALUE", &assignments_, "Make a placeholder a constant"},
+        {"--shape", "NAME=1,224,224,3", &shapes_, "Fix an input's shape; ? leaves a size open"},
         {"--signature", "KEY", options.mutable_signature(), "Keep one signature of a SavedModel"},
         {"--checkpoint", "PREFIX", &job_.checkpoint_prefix, "Where the variables' values are"},
         {"--report", "FILE", &report_path_, "Write the full report as JSON"},
@@ -58,6 +93,7 @@ class Optimizer : public Command {
 
   absl::Status CheckUsage() override {
     for (const std::string& assignment : assignments_) GF_RETURN_IF_ERROR(AddConstant(assignment));
+    for (const std::string& assignment : shapes_) GF_RETURN_IF_ERROR(AddShape(assignment));
     if (!report_path_.empty()) job_.reports.push_back({"--report", report_path_});
     if (!page_path_.empty()) job_.reports.push_back({"--html", page_path_});
     return job_.CheckUsage();
@@ -75,16 +111,19 @@ class Optimizer : public Command {
   }
 
  private:
-  absl::Status AddConstant(absl::string_view assignment) {
-    const size_t equals = assignment.find('=');
-    const std::string name(absl::StripAsciiWhitespace(assignment.substr(0, equals)));
-    if (equals == absl::string_view::npos || name.empty()) {
-      return InvalidArgument("--set takes NAME=VALUE, not ", Quoted(assignment));
-    }
-    const std::string value(absl::StripAsciiWhitespace(assignment.substr(equals + 1)));
+  absl::Status AddConstant(absl::string_view text) {
     auto& constants = *job_.options.mutable_constants();
-    if (constants.contains(name)) return InvalidArgument("--set names ", Quoted(name), " twice");
-    constants[name] = value;
+    GF_ASSIGN_OR_RETURN(const Assignment assignment,
+                        ParseAssignment("--set", "VALUE", text, constants));
+    constants[assignment.name] = assignment.value;
+    return absl::OkStatus();
+  }
+
+  absl::Status AddShape(absl::string_view text) {
+    auto& shapes = *job_.options.mutable_shapes();
+    GF_ASSIGN_OR_RETURN(const Assignment assignment,
+                        ParseAssignment("--shape", "SIZES", text, shapes));
+    GF_ASSIGN_OR_RETURN(shapes[assignment.name], ParseShape(assignment.value));
     return absl::OkStatus();
   }
 
@@ -114,6 +153,7 @@ class Optimizer : public Command {
   FileJob job_;
   Backend backend_;
   std::vector<std::string> assignments_;
+  std::vector<std::string> shapes_;
   std::string report_path_;
   std::string page_path_;
   // A note of the report that even --quiet does not hide.

@@ -12,6 +12,9 @@
 
 namespace graphfold {
 
+// A constant of this size is always worth storing.
+inline constexpr size_t kSmallConstantBytes = 4096;
+
 // What is known of a value that is the same in every run.
 struct ConstantFacts : TensorFacts {
   // The nodes that its computation waits for. They fix its branch and loop

@@ -9,6 +9,7 @@ namespace {
 
 int GuardsOf(const OpDef& def) {
   if (HasTrait(def.op, kControlFlow)) return kInControlFlow;
+  if (HasTrait(def.op, kMakesHandle)) return 0;
   if (HasTrait(def.op, kOnlyReadsState)) return kReadsState;
   return WritesState(def) ? kWritesState : 0;
 }

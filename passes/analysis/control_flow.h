@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -28,6 +29,12 @@ class ControlFlow {
   // since has all.
   bool HasGuard(const Node& node, int guards = kAnyGuard) const {
     return node.id() >= std::ssize(places_) || (places_[node.id()].guards & guards) != 0;
+  }
+
+  // Whether `node` lies in as many branches and loops as `other`, or more. A node that was added
+  // since does not.
+  bool IsAsDeepAs(const Node& node, const Node& other) const {
+    return std::max(node.id(), other.id()) < std::ssize(places_) && DepthOf(node) >= DepthOf(other);
   }
 
   // For these two, `node` must be as old as this object.

@@ -12,23 +12,21 @@ constexpr int kLastProducerWithoutScalars = 21;
 constexpr size_t kHighestRank = 254;
 
 PartialShape DeclaredShape(const Node& node, bool scalar_means_unknown) {
-  const AttrValue* attr = node.attr("shape");
-  if (attr == nullptr || attr->AsShape() == nullptr) return std::nullopt;
-  PartialShape shape = *attr->AsShape();
-  if (!shape || (shape->empty() && scalar_means_unknown)) return std::nullopt;
-  for (int64_t& size : *shape) size = std::max(size, kUnknownSize);
-  return shape;
+  const PartialShape shape = ShapeAttr(node, "shape");
+  return shape && shape->empty() && scalar_means_unknown ? std::nullopt : shape;
 }
 
-// Null where the inputs say nothing of the outputs. A loop's shapes may change
-// from one turn to the next.
-ShapeRule RuleFor(const Node& node) {
-  if (node.opaque() || IsLoopHeader(node)) return nullptr;
-  return RecordOf(node.op()).shape;
-}
+// Null where the inputs say nothing of the outputs.
+ShapeRule RuleFor(const Node& node) { return node.opaque() ? nullptr : RecordOf(node.op()).shape; }
 
+// The rule of such an op is given the shape of the variable, and not that of its handle.
 bool ReadsHandle(const Node& node) {
-  return node.op() == Op::kReadVariableOp && node.input(0).node->op() == Op::kVarHandleOp;
+  return HasTrait(node, kOnlyReadsState) && node.def().inputs[0].type == DType::kResource;
+}
+
+// The input of a loop header that comes from before the loop, or else that of the last turn.
+Value HeaderInput(const Node& header, bool is_back_edge) {
+  return header.input(IsBackEdge(header.input(0)) == is_back_edge ? 0 : 1);
 }
 
 PartialShape DeclaredVariableShape(const Node& variable) {
@@ -86,6 +84,49 @@ PartialShape Shapes::VariableShape(const Node& variable) {
   return keeps_shape ? DeclaredVariableShape(variable) : std::nullopt;
 }
 
+// Starts from the guess that no loop changes a shape, and gives up each part of it that a turn of
+// the loop does not bear out. What is left holds by induction.
+Shapes::ChangingAxes Shapes::FindChangingAxes() const {
+  constexpr int kMostRounds = 8;
+  NodeList headers = graph_.ProducersFirst();
+  std::erase_if(headers,
+                [](const Node* node) { return !IsLoopHeader(*node) || node->input_count() != 2; });
+  ChangingAxes guess;
+  for (const Node* header : headers) guess[header] = {};
+  for (int round = 0; round < kMostRounds; ++round) {
+    Shapes trial(graph_, constants_);
+    trial.assumes_fixed_variables_ = assumes_fixed_variables_;
+    trial.changing_axes_ = guess;
+    for (const Node* header : headers) {
+      const PartialShape assumed = trial.Of(header->output());
+      const Node& next = *HeaderInput(*header, /*is_back_edge=*/true).node;
+      const PartialShape found = next.opaque() ? std::nullopt : trial.Of(next.input(0));
+      if (!assumed || !found || found->size() != assumed->size()) {
+        guess.erase(header);
+        continue;
+      }
+      std::vector<int>& changing = guess[header];
+      for (int axis = 0; axis < std::ssize(*assumed); ++axis) {
+        if ((*found)[axis] != (*assumed)[axis] && std::ranges::count(changing, axis) == 0)
+          changing.push_back(axis);
+      }
+    }
+    if (guess == *trial.changing_axes_) return guess;
+  }
+  return {};
+}
+
+PartialShape Shapes::ShapeInEveryTurn(const Node& header) {
+  if (!changing_axes_) changing_axes_ = FindChangingAxes();
+  const auto changing = changing_axes_->find(&header);
+  if (changing == changing_axes_->end()) return std::nullopt;
+  PartialShape shape = Inferred(HeaderInput(header, /*is_back_edge=*/false)).shape;
+  for (const int axis : changing->second) {
+    if (shape && axis < std::ssize(*shape)) (*shape)[axis] = kUnknownSize;
+  }
+  return shape;
+}
+
 PartialShape PlaceholderShape(const Node& node, const Graph& graph) {
   const bool is_old = graph.producer_version <= kLastProducerWithoutScalars;
   return DeclaredShape(node, is_old && node.op() == Op::kPlaceholder);
@@ -98,11 +139,16 @@ std::vector<ShapeFacts> Shapes::Infer(const Node& node) {
   // A handle is a scalar, and the shape of its variable is a second, hidden fact.
   if (node.op() == Op::kVarHandleOp) return {{}, {VariableShape(node)}};
   if (HasTrait(node, kIsVariable)) return {{VariableShape(node)}};
-  if (ReadsHandle(node)) return {Inferred(node.input(0).node->output(1))};
+  if (IsLoopHeader(node)) return {{ShapeInEveryTurn(node)}};
   const ShapeRule rule = RuleFor(node);
   if (rule == nullptr) return {};
   Operands operands{node};
   for (const Input& input : node.inputs()) operands.inputs.push_back(Inferred(input));
+  if (ReadsHandle(node)) {
+    const Node& handle = *node.input(0).node;
+    if (handle.op() != Op::kVarHandleOp && handle.op() != Op::k_Arg) return {};
+    operands.inputs[0] = Inferred(handle.output(1));
+  }
   return rule(operands);
 }
 
@@ -122,7 +168,7 @@ ShapeFacts Shapes::FactsOf(Value value) {
   const auto visit = [&](const Node* node) {
     if (facts_.Find(*node) != nullptr) return;
     facts_.Put(*node, {});
-    const bool needs_inputs = RuleFor(*node) != nullptr || ReadsHandle(*node);
+    const bool needs_inputs = RuleFor(*node) != nullptr;
     path.emplace_back(node, needs_inputs ? 0 : node->input_count());
   };
   visit(value.node);
@@ -134,11 +180,14 @@ ShapeFacts Shapes::FactsOf(Value value) {
       continue;
     }
     std::vector<ShapeFacts> outputs = Infer(*node);
-    for (ShapeFacts& output : outputs) {
+    for (int port = 0; port < std::ssize(outputs); ++port) {
+      ShapeFacts& output = outputs[port];
       if (output.shape && output.shape->size() > kHighestRank) output = {};
       if (!output.shape) continue;
       for (int64_t& size : *output.shape) {
-        if (size == kUnknownSize) size = next_symbol_--;
+        if (size != kUnknownSize) continue;
+        size = kFirstSymbol - std::ssize(origins_);
+        origins_.push_back(node->output(port));
       }
     }
     facts_.Put(*node, std::move(outputs));

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "passes/analysis/constants.h"
 #include "passes/ir/graph.h"
 #include "passes/ops/op_record.h"
@@ -25,14 +27,24 @@ class Shapes {
   // that must be shown, since an assignment may resize it. Call before the first question.
   void AssumeVariablesKeepShapes() { assumes_fixed_variables_ = true; }
 
+  // Takes this for what is known of `node`. Call before any question about it or its readers.
+  void Assume(const Node& node, OutputFacts facts) { facts_.Put(node, std::move(facts)); }
+
   Constants& constants() { return constants_; }
 
   ShapeFacts FactsOf(Value value);
   PartialShape Of(Value value) { return FactsOf(value).shape; }
   std::optional<int> RankOf(Value value);
   Operands OperandsOf(const Node& node);
+  // The first value that had `symbol` among its sizes. Every other is computed from it.
+  Value OriginOf(int64_t symbol) const { return origins_[kFirstSymbol - symbol]; }
 
  private:
+  // For each loop header whose rank stays the same, the axes that change from turn to turn.
+  using ChangingAxes = absl::flat_hash_map<const Node*, std::vector<int>>;
+
+  PartialShape ShapeInEveryTurn(const Node& header);
+  ChangingAxes FindChangingAxes() const;
   std::vector<ShapeFacts> Infer(const Node& node);
   // For a value whose node has been visited.
   ShapeFacts Inferred(Value value);
@@ -44,7 +56,8 @@ class Shapes {
   NodeCache<std::vector<ShapeFacts>> facts_;
   bool assumes_fixed_variables_ = false;
   std::optional<bool> no_variable_is_resized_;
-  int64_t next_symbol_ = kFirstSymbol;
+  std::optional<ChangingAxes> changing_axes_;
+  std::vector<Value> origins_;
 };
 
 }  // namespace graphfold

@@ -143,6 +143,7 @@ void Graph::Define(Node& node, const OpDef& def, Attrs&& attrs) {
   node.def_ = &def;
   node.op_ = def.op;
   node.attrs_ = std::move(attrs);
+  node.RememberOutputType();
   ++node.revision_;
   ++CountOf(def.op);
   const AttrValue* value = def.op == Op::kConst ? FindAttr(node.attrs_, "value") : nullptr;

@@ -16,14 +16,6 @@ std::pair<const ArgDef*, int> ArgAt(const Node& node, absl::Span<const ArgDef> a
   return {nullptr, 0};
 }
 
-DType TypeAt(const Node& node, absl::Span<const ArgDef> args, int port) {
-  const auto [arg, index] = ArgAt(node, args, port);
-  if (arg == nullptr) return DType::kInvalid;
-  if (!arg->type_list_attr.empty()) return node.attr(arg->type_list_attr)->AsTypes()[index];
-  if (arg->type_attr.empty()) return arg->type;
-  return node.TypeAttr(arg->type_attr).value_or(DType::kInvalid);
-}
-
 bool IsRefAt(const Node& node, absl::Span<const ArgDef> args, int port) {
   const ArgDef* arg = ArgAt(node, args, port).first;
   return arg != nullptr && arg->is_ref;
@@ -41,6 +33,23 @@ constinit const Node::Extras Node::kNoExtras;
 Node::Extras& Node::EditExtras() {
   if (extras_ == nullptr) extras_ = std::make_unique<Extras>();
   return *extras_;
+}
+
+void Node::RememberOutputType() {
+  output_type_ = 0;
+  if (def_->outputs.empty() || !def_->outputs[0].is_typed_as_output) return;
+  const auto number = static_cast<int32_t>(output_type());
+  if (std::in_range<uint8_t>(number)) output_type_ = number;
+}
+
+DType Node::TypeAt(absl::Span<const ArgDef> args, int port) const {
+  if (output_type_ != 0 && port < std::ssize(args) && args[port].is_typed_as_output)
+    return static_cast<DType>(output_type_);
+  const auto [arg, index] = ArgAt(*this, args, port);
+  if (arg == nullptr) return DType::kInvalid;
+  if (!arg->type_list_attr.empty()) return attr(arg->type_list_attr)->AsTypes()[index];
+  if (arg->type_attr.empty()) return arg->type;
+  return TypeAttr(arg->type_attr).value_or(DType::kInvalid);
 }
 
 Node Node::DetachedCopy() const {
@@ -86,8 +95,8 @@ absl::Span<const int64_t> Node::IntsAttr(absl::string_view name) const {
   return Read(attr(name), &AttrValue::AsInts);
 }
 
-DType Node::output_type(int port) const { return TypeAt(*this, def_->outputs, port); }
-DType Node::input_type(int slot) const { return TypeAt(*this, def_->inputs, slot); }
+DType Node::output_type(int port) const { return TypeAt(def_->outputs, port); }
+DType Node::input_type(int slot) const { return TypeAt(def_->inputs, slot); }
 bool Node::output_is_ref(int port) const { return IsRefAt(*this, def_->outputs, port); }
 bool Node::input_is_ref(int slot) const { return IsRefAt(*this, def_->inputs, slot); }
 

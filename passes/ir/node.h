@@ -138,6 +138,8 @@ class Node {
 
   const Extras& extras() const { return extras_ == nullptr ? kNoExtras : *extras_; }
   Extras& EditExtras();
+  void RememberOutputType();
+  DType TypeAt(absl::Span<const ArgDef> args, int port) const;
   static uint64_t PortBit(int port) { return uint64_t{1} << std::min(port, 63); }
 
   int id_ = 0;
@@ -145,6 +147,9 @@ class Node {
   bool erased_ = false;
   bool fed_ = false;
   bool overwritten_ = false;
+  // The type of output 0 if an attribute gives it, or else 0. Most edges have this type, and
+  // looking it up for each would take a twentieth of a run.
+  uint8_t output_type_ = 0;
   uint32_t revision_ = 0;
   uint64_t requested_ports_ = 0;
   const OpDef* def_ = nullptr;

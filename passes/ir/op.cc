@@ -86,6 +86,12 @@ OpDef OpDef::Named(absl::string_view name) {
   def.inputs = ParseArgs(row->inputs);
   def.outputs = ParseArgs(row->outputs);
   def.attrs = ParseAttrs(row->attrs);
+  def.has_lists = !std::ranges::all_of(def.inputs, IsOneTensor) ||
+                  !std::ranges::all_of(def.outputs, IsOneTensor);
+  if (def.has_lists || def.outputs.empty() || def.outputs[0].type_attr.empty()) return def;
+  for (std::vector<ArgDef>* args : {&def.inputs, &def.outputs}) {
+    for (ArgDef& arg : *args) arg.is_typed_as_output = arg.type_attr == def.outputs[0].type_attr;
+  }
   return def;
 }
 
@@ -110,6 +116,7 @@ std::optional<int> OpDef::TensorCount(const ArgDef& arg, absl::Span<const Attr> 
 std::optional<int> OpDef::TensorCount(absl::Span<const ArgDef> args,
                                       absl::Span<const Attr> given) const {
   if (op == Op::kNotInTable) return std::nullopt;
+  if (!has_lists) return args.size();
   int total = 0;
   for (const ArgDef& arg : args) {
     const std::optional<int> count = IsOneTensor(arg) ? 1 : TensorCount(arg, given);

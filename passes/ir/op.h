@@ -31,6 +31,8 @@ struct ArgDef {
   absl::string_view type_list_attr;
   // If not empty, the attribute that counts the tensors.
   absl::string_view number_attr;
+  // Whether its type attribute is that of the op's first output, which a Node remembers.
+  bool is_typed_as_output = false;
 };
 
 struct AttrDef {
@@ -55,6 +57,8 @@ struct OpDef {
   Op op = Op::kNotInTable;
   std::string name;
   bool stateful = true;
+  // Whether an input or output may stand for more or fewer tensors than one.
+  bool has_lists = true;
   std::vector<ArgDef> inputs;
   std::vector<ArgDef> outputs;
   std::vector<AttrDef> attrs;

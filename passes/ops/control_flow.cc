@@ -1,7 +1,9 @@
 // Ops that hand values on: to the next node, into a branch or loop, or to a function.
 
+#include <algorithm>
 #include <utility>
 
+#include "graphfold/tf/graph.pb.h"
 #include "passes/ops/families.h"
 
 namespace graphfold {
@@ -27,11 +29,31 @@ PartialShape EitherShape(const Operands& in) {
   return common;
 }
 
+// A While declares the shapes that hold in every turn. One that its first turn belies is stale.
+OutputFacts LoopInvariants(const Operands& in) {
+  tf::AttrValue declared;
+  in.node.attr("output_shapes")->ToProto(&declared);
+  if (declared.list().shape_size() != std::ssize(in.inputs)) return {};
+  const auto fits = [](int64_t size, int64_t first) {
+    return size < 0 || first < 0 || size == first;
+  };
+  OutputFacts outputs(in.inputs.size());
+  for (int slot = 0; slot < std::ssize(outputs); ++slot) {
+    if (declared.list().shape(slot).unknown_rank() || !in.shape(slot)) continue;
+    Shape shape;
+    for (const auto& dim : declared.list().shape(slot).dim())
+      shape.push_back(std::max(dim.size(), kUnknownSize));
+    if (std::ranges::equal(shape, *in.shape(slot), fits)) outputs[slot].shape = shape;
+  }
+  return outputs;
+}
+
 }  // namespace shape
 
-OpRecord Call(std::vector<Op> ops, uint32_t traits, CallForm form) {
+OpRecord Call(std::vector<Op> ops, uint32_t traits, CallForm form, ShapeRule rule = nullptr) {
   return {.ops = std::move(ops),
           .traits = kCallsFunctions | kMayAlias | traits,
+          .shape = rule,
           .call = std::move(form)};
 }
 
@@ -49,8 +71,7 @@ std::vector<OpRecord> ControlFlowOps() {
       {.ops = {kRefIdentity}, .traits = kOnlyReadsState | kMayAlias, .shape = shape::SameValue,
        .on_value = {kIdentity, "T", 1}},
       {{kSnapshot}, kForwards & ~kMayBeIdle, shape::SameValue, nullptr, {}, kTransparent},
-      {{kStopGradient}, kForwards, shape::SameValue, nullptr, {}, kTransparent},
-      {{kPreventGradient}, kForwards, shape::SameValue},
+      {{kStopGradient, kPreventGradient}, kForwards, shape::SameValue, nullptr, {}, kTransparent},
       {{kIdentityN}, kMayAlias, shape::EachValue},
       {{kEnsureShape}, kMayAlias, SameShape, nullptr, {}, kTransparent},
       {{kCheckNumerics}, kChecks | kMayAlias, SameShape, nullptr, {}, kTransparent},
@@ -73,7 +94,7 @@ std::vector<OpRecord> ControlFlowOps() {
       Call({kPartitionedCall, kStatefulPartitionedCall}, 0, {0, "Tin", {"f"}}),
       Call({kIf, kStatelessIf}, kChooses, {1, "Tin", {"then_branch", "else_branch"}}),
       Call({kCase, kStatelessCase}, kChooses, {1, "Tin", {"branches"}}),
-      Call({kWhile, kStatelessWhile}, kLoops, {0, "T", {"cond", "body"}}),
+      Call({kWhile, kStatelessWhile}, kLoops, {0, "T", {"cond", "body"}}, shape::LoopInvariants),
   };
   // clang-format on
 }

@@ -1,6 +1,7 @@
 // Ops that work element by element. The library's long double functions are used, because its
 // double ones differ between CPUs with and without fused multiply-add.
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <utility>
@@ -133,6 +134,28 @@ Tensors Cast(const Evaluation& op) {
   });
 }
 
+// Two terms round once, as in TensorFlow; more differ from its order of summing by a rounding.
+Tensors AddAll(const Evaluation& op) {
+  const Shape& shape = op.shapes[0];
+  const auto fits = [&](const Tensor& term) { return term.shape() == shape; };
+  if (!std::ranges::all_of(op.inputs, fits)) return {};
+  int64_t position = 0;
+  if (IsFloating(op.inputs[0].dtype())) {
+    return op.Compute(shape, [&] {
+      double sum = 0;
+      for (const Tensor& term : op.inputs) sum += OperandAt(term, position);
+      ++position;
+      return Real(sum);
+    });
+  }
+  return op.Compute(shape, [&] {
+    uint64_t sum = 0;
+    for (const Tensor& term : op.inputs) sum += term.IntAt(position);
+    ++position;
+    return Whole(sum);
+  });
+}
+
 Tensors Select(const Evaluation& op) {
   const Shape& shape = op.shapes[0];
   Shape condition = op.inputs[0].shape();
@@ -243,12 +266,13 @@ std::vector<OpRecord> ElementwiseOps() {
 
       {{kCast}, kElementwise | kMayAlias | kKeepsRoot | kMayBeIdle, shape::Cast, evaluate::Cast},
       {.ops = {kAddN}, .traits = kElementwise | kCommutative | kMayAlias, .shape = SameShape,
-       .crossing = {Crossing::kSum}},
+       .evaluate = evaluate::AddAll, .crossing = {Crossing::kSum}},
       {{kSelect}, kChooses | kMayAlias, OneShape<shape::Select>, evaluate::Select},
       {{kSelectV2}, kElementwise | kChooses | kMayAlias, OneShape<shape::Broadcast>,
        evaluate::Select},
       // The bias runs along the channels, which need not be the last axis.
-      {{kBiasAdd}, kAffine, SameShape, evaluate::Elementwise, Wrapping(std::plus<>())},
+      WithAxes({AxisForm::kDataFormat},
+               {{kBiasAdd}, kAffine, SameShape, evaluate::Elementwise, Wrapping(std::plus<>())}),
       {{kBiasAddV1}, kAffine, SameShape},
       {{kBitcast}, kMayAlias},
   };

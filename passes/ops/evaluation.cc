@@ -27,13 +27,17 @@ Shape StridesOf(const Shape& shape) {
   return strides;
 }
 
-Cursor Cursor::Broadcasting(const Shape& from, const Shape& to) {
-  Shape strides = StridesOf(from);
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == 1) strides[axis] = 0;
+Shape BroadcastStrides(const Shape& shape, size_t rank) {
+  Shape strides = StridesOf(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
   }
-  strides.insert(strides.begin(), to.size() - from.size(), 0);
-  return {to, std::move(strides)};
+  strides.insert(strides.begin(), rank - shape.size(), 0);
+  return strides;
+}
+
+Cursor Cursor::Broadcasting(const Shape& from, const Shape& to) {
+  return {to, BroadcastStrides(from, to.size())};
 }
 
 void Evaluation::Encode(DType dtype, const std::vector<double>& numbers, char* out) {
@@ -54,8 +58,8 @@ std::vector<Tensor> Evaluate(const Node& node, absl::Span<const Tensor> inputs, 
         input.shape(), input.size() <= kLongestInts ? input.Ints() : std::nullopt));
   }
   for (const ShapeFacts& output : RecordOf(node.op()).shape(evaluation.operands)) {
-    if (!IsFullyKnown(output.shape) && node.op() != Op::kRange) return {};
-    evaluation.shapes.push_back(*output.shape);
+    if (!IsFullyKnown(output.shape) && !HasTrait(node, kSizedByValues)) return {};
+    evaluation.shapes.push_back(output.shape.value_or(Shape()));
   }
   return evaluation.shapes.empty() ? std::vector<Tensor>()
                                    : RecordOf(node.op()).evaluate(evaluation);

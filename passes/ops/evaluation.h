@@ -16,6 +16,9 @@ namespace graphfold {
 // The distance in elements between neighbours on each axis.
 Shape StridesOf(const Shape& shape);
 
+// The same for a tensor that is broadcast to this rank, which repeats along its axes of size 1.
+Shape BroadcastStrides(const Shape& shape, size_t rank);
+
 // Goes through the positions of `shape` in row-major order, and keeps the offset
 // of each in some other layout. After the last it begins again.
 class Cursor {
@@ -130,7 +133,7 @@ struct Evaluation {
 
   Operands operands;
   absl::Span<const Tensor> inputs;
-  // Of each output, by the op's shape rule. Those of Range are unknown.
+  // Of each output, by the op's shape rule. They mean nothing if it is sized by values.
   std::vector<Shape> shapes;
   size_t most_bytes;
   const Resources& resources;

@@ -9,15 +9,21 @@
 // The records of each family of ops. No op is in two.
 namespace graphfold {
 
+inline OpRecord WithAxes(AxisForm axes, OpRecord record) {
+  record.axes = axes;
+  return record;
+}
+
 std::vector<OpRecord> ElementwiseOps();
 std::vector<OpRecord> ReductionOps();
 std::vector<OpRecord> ReshapingOps();
 std::vector<OpRecord> SlicingOps();
+std::vector<OpRecord> SparseOps();
 std::vector<OpRecord> NetworkOps();
 std::vector<OpRecord> ControlFlowOps();
 std::vector<OpRecord> StateOps();
 
-inline constexpr std::array kFamilies = {ElementwiseOps, ReductionOps,   ReshapingOps, SlicingOps,
-                                         NetworkOps,     ControlFlowOps, StateOps};
+inline constexpr std::array kFamilies = {ElementwiseOps, ReductionOps, ReshapingOps,   SlicingOps,
+                                         SparseOps,      NetworkOps,   ControlFlowOps, StateOps};
 
 }  // namespace graphfold

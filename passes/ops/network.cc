@@ -92,15 +92,6 @@ PartialShape MultiplyMatrices(const Operands& in) {
   return shape;
 }
 
-PartialShape Einsum(const Operands& in) {
-  const std::optional<DenseEinsum> dense = DenseEinsum::Of(in.node);
-  if (!dense) return std::nullopt;
-  PartialShape shape = dense->rank ? in.Ranked(0, *dense->rank) : in.shape(0);
-  if (!shape || shape->empty()) return std::nullopt;
-  shape->back() = in.Ranked(1, 2)[dense->weights_transposed ? 0 : 1];
-  return shape;
-}
-
 PartialShape Resize(const Operands& in) {
   Shape shape = in.Ranked(0, 4);
   const bool spelled = in.sizes(1) && in.sizes(1)->size() == 2;
@@ -151,14 +142,29 @@ Tensors MultiplyMatrices(const Evaluation& op) {
   const Tensor& a = op.inputs[0];
   const Tensor& b = op.inputs[1];
   const Shape& shape = op.shapes[0];
-  const bool flip_a = op.node().BoolAttr("transpose_a") == true;
-  const bool flip_b = op.node().BoolAttr("transpose_b") == true;
-  const int64_t terms = a.shape()[flip_a ? 0 : 1];
-  const int64_t products = MultiplySizes(a.size(), shape[1]);
-  if (terms != b.shape()[flip_b ? 1 : 0] || products <= 0 || products > kMostProducts) return {};
-  const Shape counts = {shape[0], shape[1], terms};
-  Cursor in_a(counts, flip_a ? Shape{1, 0, shape[0]} : Shape{terms, 0, 1});
-  Cursor in_b(counts, flip_b ? Shape{0, terms, 1} : Shape{0, 1, shape[1]});
+  const LayerForm& form = RecordOf(op.node().op()).layer;
+  // Only the later versions of the op broadcast.
+  const auto batch = [](const Tensor& t) { return absl::MakeSpan(t.shape()).first(t.rank() - 2); };
+  if (op.node().op() == Op::kBatchMatMul && batch(a) != batch(b)) return {};
+  const bool flip_a = op.node().BoolAttr(form.transposes_data) == true;
+  const bool flip_b = op.node().BoolAttr(form.transposes_weights) == true;
+  const int64_t terms = a.shape().end()[flip_a ? -2 : -1];
+  const int64_t products = MultiplySizes(ElementCount(shape).value_or(0), terms);
+  if (!IsFloating(a.dtype()) || !IsFloating(b.dtype()) ||
+      terms != b.shape().end()[flip_b ? -1 : -2] || products <= 0 || products > kMostProducts) {
+    return {};
+  }
+  // Both cursors go through the batch, the rows, the columns and then the terms.
+  Shape counts = shape;
+  counts.push_back(terms);
+  const auto cursor = [&](const Tensor& operand, bool flip, int unused_axis) {
+    Shape strides = BroadcastStrides(operand.shape(), shape.size());
+    if (flip) std::swap(strides.end()[-2], strides.back());
+    strides.insert(strides.end() + unused_axis, 0);
+    return Cursor(counts, strides);
+  };
+  Cursor in_a = cursor(a, flip_a, -1);
+  Cursor in_b = cursor(b, !flip_b, -2);
   return op.Compute(shape, [&] {
     double total = 0;
     for (int64_t i = 0; i < terms; ++i)
@@ -211,6 +217,10 @@ OpRecord Crossed(std::vector<Op> ops, ShapeRule rule, Crossing::Commutes commute
   return {.ops = std::move(ops), .shape = rule, .crossing = {Crossing::kAxisMap, commutes, axes}};
 }
 
+OpRecord Pool(Op op, ShapeRule rule, Crossing::Commutes commutes) {
+  return WithAxes({AxisForm::kDataFormat}, Crossed({op}, rule, commutes, axes::Pooled));
+}
+
 // TensorFlow has about a hundred, and all say so in their names.
 std::vector<Op> QuantizersBesides(const std::vector<Op>& described) {
   std::vector<Op> ops;
@@ -245,12 +255,12 @@ std::vector<OpRecord> NetworkOps() {
       Layer({kMatMul}, OneShape<shape::MultiplyMatrices>,
             {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, evaluate::MultiplyMatrices),
       Layer({kBatchMatMul, kBatchMatMulV2, kBatchMatMulV3}, OneShape<shape::MultiplyMatrices>,
-            {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}),
-      Layer({kEinsum}, OneShape<shape::Einsum>, {Kind::kMatrix}),
-      Crossed({kAvgPool}, OneShape<shape::Pool<2>>, Crossing::kAnything, axes::Pooled),
-      Crossed({kAvgPool3D}, OneShape<shape::Pool<3>>, Crossing::kAnything, axes::Pooled),
-      Crossed({kMaxPool}, OneShape<shape::Pool<2>>, Crossing::kShift, axes::Pooled),
-      Crossed({kMaxPool3D}, OneShape<shape::Pool<3>>, Crossing::kShift, axes::Pooled),
+            {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}, evaluate::MultiplyMatrices),
+      Layer({kEinsum}, OneShape<EinsumShape>, {Kind::kMatrix}),
+      Pool(kAvgPool, OneShape<shape::Pool<2>>, Crossing::kAnything),
+      Pool(kAvgPool3D, OneShape<shape::Pool<3>>, Crossing::kAnything),
+      Pool(kMaxPool, OneShape<shape::Pool<2>>, Crossing::kShift),
+      Pool(kMaxPool3D, OneShape<shape::Pool<3>>, Crossing::kShift),
       Crossed({kResizeBilinear, kResizeNearestNeighbor}, OneShape<shape::Resize>,
               Crossing::kAnything, axes::Resized),
       Crossed({kBatchToSpaceND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kAnything,
@@ -258,11 +268,13 @@ std::vector<OpRecord> NetworkOps() {
       Crossed({kSpaceToBatchND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kNegativeScale,
               axes::Blocked),
       {{kResizeArea, kResizeBicubic}, 0, OneShape<shape::Resize>},
-      {{kSpaceToDepth, kDepthToSpace}, 0, OneShape<shape::MoveBlocksAcrossChannels>},
+      {.ops = {kSpaceToDepth, kDepthToSpace},
+       .shape = OneShape<shape::MoveBlocksAcrossChannels>,
+       .crossing = {Crossing::kShuffle}},
       {{kLRN}, 0, SameShape},
-      {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3, kBatchNormWithGlobalNormalization},
-       kBatchNorm,
-       SameShape},
+      WithAxes({AxisForm::kDataFormat},
+               {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3}, kBatchNorm, SameShape}),
+      {{kBatchNormWithGlobalNormalization}, kBatchNorm, SameShape},
       {roundings, kQuantizes, SameShape},
       {QuantizersBesides(roundings), kQuantizes},
   };

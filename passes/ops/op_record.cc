@@ -47,6 +47,14 @@ bool WritesState(const OpDef& def) {
          std::ranges::any_of(def.attrs, names_function);
 }
 
+bool IsDataSlot(const Node& node, int slot) {
+  if (HasTrait(node, kElementwise)) return true;
+  const OpRecord& record = RecordOf(node.op());
+  const int parameter = record.axes.SlotIn(node);
+  if (record.crossing.form == Crossing::kConcat) return slot != parameter;
+  return slot == (parameter == 0 ? 1 : 0);
+}
+
 std::vector<Op> OpsWith(uint32_t traits) {
   std::vector<Op> ops;
   for (const OpRecord& record : TheTable().records) {

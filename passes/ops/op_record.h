@@ -66,6 +66,12 @@ enum Trait : uint32_t {
   kAnonymousTable = 1 << 25,
   // Grappler puts its first input in its place, where it does nothing or two of its kind cancel.
   kMayBeIdle = 1 << 26,
+  // Only its evaluator can tell how long its output is.
+  kSizedByValues = 1 << 27,
+  // It gives the handle of a variable or table. Whatever needs it to have run reads that handle.
+  kMakesHandle = 1 << 28,
+  // It works on each vector along the last axis by itself.
+  kAlongLastAxis = 1 << 29,
 };
 
 struct Evaluation;
@@ -85,7 +91,8 @@ inline constexpr int kMixedAxis = -1;
 
 // How a scale and a shift per channel move from one side of an op to the other.
 struct Crossing {
-  enum Form { kNone, kSameAxes, kAxisMap, kReshape, kStack, kConcat, kSum };
+  // A shuffle trades channels for pixels, or pixels for channels.
+  enum Form { kNone, kSameAxes, kAxisMap, kReshape, kShuffle, kStack, kConcat, kSplit, kSum };
   // What the op commutes with, besides a positive scale.
   enum Commutes { kPositiveScale = 0, kNegativeScale = 1, kShift = 2, kAnything = 3 };
 
@@ -126,6 +133,30 @@ struct ValueForm {
   int handles_out = 0;
 };
 
+// How an op that is not elementwise tells the axes of its data apart. With these parameters
+// rearranged, it can work on the data in another layout.
+struct AxisForm {
+  enum Kind {
+    kNone,
+    // An input lists the axes that it works along.
+    kNamedAxes,
+    // The same, and those axes go unless `keep_dims` is set.
+    kReducedAxes,
+    // Inputs hold a row for each axis.
+    kRowPerAxis,
+    // The attribute `data_format` says where the channels are.
+    kDataFormat,
+  };
+
+  // The first of those inputs.
+  int SlotIn(const Node& node) const { return slot < 0 ? node.input_count() + slot : slot; }
+
+  Kind kind = kNone;
+  // It counts from the end if it is negative.
+  int slot = 1;
+  int slot_count = 1;
+};
+
 struct OpRecord {
   // The ops that the record describes, which are all alike.
   std::vector<Op> ops;
@@ -139,6 +170,7 @@ struct OpRecord {
   LayerForm layer;
   CallForm call;
   ValueForm on_value;
+  AxisForm axes;
 };
 
 // Empty for an op that no family describes.
@@ -153,6 +185,10 @@ inline bool HasTrait(const Node& node, uint32_t traits) { return HasTrait(node.o
 // Whether a node of `graph` has; this takes no scan.
 bool HasTrait(const Graph& graph, uint32_t traits);
 std::vector<Op> OpsWith(uint32_t traits);
+
+// Whether input `slot` of `node`, which is elementwise or has an AxisForm, is data and no
+// parameter.
+bool IsDataSlot(const Node& node, int slot);
 
 // The outputs of `node`, whose op has an evaluator, for these inputs. Each is computed in its own
 // type, as TensorFlow would. Empty if TensorFlow would fail or its result is undefined, if an

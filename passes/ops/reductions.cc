@@ -1,5 +1,7 @@
 // Ops that reduce a tensor along some axes, or to its size.
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "passes/ops/arithmetic.h"
@@ -57,24 +59,36 @@ OutputFacts ReduceProduct(const Operands& in) {
 
 namespace evaluate {
 
+// Goes through the input with the reduced axes innermost. `terms` elements make one result.
+struct Terms {
+  static Terms Of(const Evaluation& op) {
+    const Tensor& input = op.inputs[0];
+    const std::vector<bool> reduced = *ReducedAxes(op.operands);
+    const Shape from = StridesOf(input.shape());
+    Shape counts;
+    Shape strides;
+    int64_t terms = 1;
+    for (const bool inner : {false, true}) {
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        if (reduced[axis] != inner) continue;
+        counts.push_back(input.shape()[axis]);
+        strides.push_back(from[axis]);
+        if (inner) terms *= counts.back();
+      }
+    }
+    return {{counts, strides}, terms};
+  }
+
+  Cursor cursor;
+  int64_t terms;
+};
+
 Tensors Reduce(const Evaluation& op) {
   const Tensor& input = op.inputs[0];
   if (input.size() == 0) return {};
-  const std::vector<bool> reduced = *ReducedAxes(op.operands);
-  // Walks the input with the reduced axes innermost.
-  const Shape from = StridesOf(input.shape());
-  Shape counts;
-  Shape strides;
-  int64_t terms = 1;
-  for (const bool inner : {false, true}) {
-    for (int axis = 0; axis < input.rank(); ++axis) {
-      if (reduced[axis] != inner) continue;
-      counts.push_back(input.shape()[axis]);
-      strides.push_back(from[axis]);
-      if (inner) terms *= counts.back();
-    }
-  }
-  Cursor cursor(counts, strides);
+  Terms walk = Terms::Of(op);
+  Cursor& cursor = walk.cursor;
+  const int64_t terms = walk.terms;
   const Arithmetic arithmetic = RecordOf(op.node().op()).arithmetic;
   const bool is_mean = op.node().op() == Op::kMean;
   if (IsFloating(input.dtype())) {
@@ -91,6 +105,63 @@ Tensors Reduce(const Evaluation& op) {
       total = *arithmetic.whole(total, input.IntAt(cursor.Next()));
     return Whole(is_mean ? total / terms : total);
   });
+}
+
+// TensorFlow does not say which of equal elements wins, or what a NaN does.
+Tensors FindExtreme(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const bool is_real = IsFloating(input.dtype());
+  if (input.size() == 0 || op.inputs[1].rank() != 0) return {};
+  if (!is_real && !Evaluation::HoldsInts(input.dtype())) return {};
+  const long double sign = op.node().op() == Op::kArgMax ? 1 : -1;
+  Terms walk = Terms::Of(op);
+  std::vector<long double> row;
+  return op.Compute(op.shapes[0], [&]() -> Whole {
+    row.clear();
+    for (int64_t i = 0; i < walk.terms; ++i) {
+      const int64_t offset = walk.cursor.Next();
+      row.push_back(is_real ? sign * OperandAt(input, offset) : sign * input.IntAt(offset));
+      if (std::isnan(row.back())) return std::nullopt;
+    }
+    const auto largest = std::ranges::max_element(row);
+    return std::ranges::count(row, *largest) == 1 ? Whole(largest - row.begin()) : std::nullopt;
+  });
+}
+
+// `term(offset)` gives an element of the input as a Sum, which the output holds as a Number.
+template <typename Sum, typename Number, typename Term>
+Tensors RunningSums(const Evaluation& op, int axis, Term term) {
+  const Shape& shape = op.shapes[0];
+  const int64_t stride = StridesOf(shape)[axis];
+  const bool is_exclusive = op.node().BoolAttr("exclusive") == true;
+  const bool is_reversed = op.node().BoolAttr("reverse") == true;
+  std::vector<Sum> sums(op.inputs[0].size());
+  for (int64_t i = 0; i < std::ssize(sums); ++i) {
+    const int64_t at = is_reversed ? std::ssize(sums) - 1 - i : i;
+    const int64_t before = is_reversed ? at + stride : at - stride;
+    const bool is_first = i / stride % shape[axis] == 0;
+    if (!is_first) sums[at] = sums[before];
+    if (!is_exclusive) sums[at] += term(at);
+    if (is_exclusive && !is_first) sums[at] += term(before);
+  }
+  size_t position = 0;
+  return op.Compute(shape, [&] { return std::optional<Number>(sums[position++]); });
+}
+
+// Each step rounds to the type, as in TensorFlow, whose kernels for 16 bits differ in that.
+Tensors Accumulate(const Evaluation& op) {
+  constexpr int64_t kMostElements = int64_t{1} << 16;
+  const Tensor& input = op.inputs[0];
+  const std::optional<int> axis = op.operands.Axis(1, input.rank());
+  if (!axis || input.size() > kMostElements) return {};
+  if (IsInteger(input.dtype()))
+    return RunningSums<uint64_t, int64_t>(op, *axis, [&](int64_t at) { return input.IntAt(at); });
+  if (input.dtype() == DType::kFloat) {
+    const auto term = [&](int64_t at) { return static_cast<float>(OperandAt(input, at)); };
+    return RunningSums<float, double>(op, *axis, term);
+  }
+  if (input.dtype() != DType::kDouble) return {};
+  return RunningSums<double, double>(op, *axis, [&](int64_t at) { return OperandAt(input, at); });
 }
 
 // The shape rule has worked out the value already.
@@ -117,7 +188,9 @@ std::optional<AxisMap> Reduced(const Operands& in) {
 }  // namespace axes
 
 OpRecord Reduction(Op op, Arithmetic arithmetic, Crossing crossing = {}) {
-  return {{op}, kMayAlias, OneShape<shape::Reduce>, evaluate::Reduce, arithmetic, crossing};
+  return WithAxes(
+      {AxisForm::kReducedAxes},
+      {{op}, kMayAlias, OneShape<shape::Reduce>, evaluate::Reduce, arithmetic, crossing});
 }
 
 }  // namespace
@@ -133,8 +206,10 @@ std::vector<OpRecord> ReductionOps() {
       Reduction(kAll, Exact(std::logical_and<>())),
       Reduction(kAny, Exact(std::logical_or<>())),
       {{kProd}, kMayAlias, shape::ReduceProduct, evaluate::Reduce, Wrapping(std::multiplies<>())},
-      {{kArgMax, kArgMin}, 0, OneShape<shape::Reduce>},
-      {{kCumsum, kLogSoftmax, kSoftmax}, 0, SameShape},
+      WithAxes({AxisForm::kReducedAxes},
+               {{kArgMax, kArgMin}, 0, OneShape<shape::Reduce>, evaluate::FindExtreme}),
+      WithAxes({AxisForm::kNamedAxes}, {{kCumsum}, 0, SameShape, evaluate::Accumulate}),
+      {{kLogSoftmax, kSoftmax}, kAlongLastAxis, SameShape},
       {{kShape}, kMeasuresShape, shape::ShapeOfEach, evaluate::Measure},
       {{kShapeN}, kMeasuresShape, shape::ShapeOfEach},
       {{kSize}, kMeasuresShape, shape::Size, evaluate::Measure},

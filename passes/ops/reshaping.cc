@@ -92,7 +92,24 @@ PartialShape Tile(const Operands& in) {
   return shape;
 }
 
-PartialShape Range(const Operands&) { return Shape{kUnknownSize}; }
+PartialShape Range(const Operands& in) {
+  const bool counts = in.ints(0) == Ints{0} && in.ints(2) == Ints{1};
+  return counts && in.sizes(1) && in.sizes(1)->size() == 1 ? in.sizes(1) : Shape{kUnknownSize};
+}
+
+PartialShape Where(const Operands& in) {
+  return Shape{kUnknownSize, in.shape(0) ? std::ssize(*in.shape(0)) : kUnknownSize};
+}
+
+std::optional<int> OneHotAxis(const Operands& in) {
+  if (!in.shape(0)) return std::nullopt;
+  return AxisIndex(in.node.IntAttr("axis").value_or(-1), std::ssize(*in.shape(0)) + 1);
+}
+
+PartialShape OneHot(const Operands& in) {
+  const bool has_depth = in.sizes(1) && in.sizes(1)->size() == 1;
+  return WithAxis(in.shape(0), OneHotAxis(in), has_depth ? in.sizes(1)->front() : kUnknownSize);
+}
 
 }  // namespace shape
 
@@ -203,6 +220,44 @@ Tensors Range(const Evaluation& op) {
   return op.Compute(shape, [&] { return Whole(start + step * index++); });
 }
 
+Tensors Where(const Evaluation& op) {
+  const Tensor& flags = op.inputs[0];
+  const bool is_real = IsFloating(flags.dtype());
+  if (flags.rank() == 0 || !(is_real || Evaluation::HoldsInts(flags.dtype()))) return {};
+  const auto is_set = [&](int64_t at) {
+    return is_real ? OperandAt(flags, at) != 0 : flags.IntAt(at) != 0;
+  };
+  int64_t count = 0;
+  for (int64_t at = 0; at < flags.size(); ++at) count += is_set(at) ? 1 : 0;
+  const Shape strides = StridesOf(flags.shape());
+  int64_t at = 0;
+  int axis = 0;
+  return op.Compute({count, flags.rank()}, [&] {
+    while (!is_set(at)) ++at;
+    const int64_t index = at / strides[axis] % flags.shape()[axis];
+    axis = (axis + 1) % flags.rank();
+    if (axis == 0) ++at;
+    return Whole(index);
+  });
+}
+
+Tensors OneHot(const Evaluation& op) {
+  const Tensor& indices = op.inputs[0];
+  if (!IsInteger(indices.dtype()) || op.inputs[2].rank() != 0 || op.inputs[3].rank() != 0)
+    return {};
+  const Shape& shape = op.shapes[0];
+  const int axis = *shape::OneHotAxis(op.operands);
+  Shape index_strides = StridesOf(indices.shape());
+  index_strides.insert(index_strides.begin() + axis, 0);
+  Shape class_strides(shape.size(), 0);
+  class_strides[axis] = 1;
+  Cursor index(shape, index_strides);
+  Cursor own_class(shape, class_strides);
+  return op.Collect(shape, [&] {
+    return Element(op.inputs[indices.IntAt(index.Next()) == own_class.Next() ? 2 : 3], 0);
+  });
+}
+
 }  // namespace evaluate
 
 namespace axes {
@@ -235,6 +290,18 @@ std::optional<AxisMap> Tiled(const Operands& in) {
   return axes;
 }
 
+std::optional<AxisMap> Broadcast(const Operands& in) {
+  const Shape& input = *in.shape(0);
+  const Shape output = *SpelledShape(in, 1);
+  if (output.size() < input.size()) return std::nullopt;
+  AxisMap axes(output.size(), kMixedAxis);
+  const size_t added = output.size() - input.size();
+  for (int axis = 0; axis < std::ssize(input); ++axis) {
+    if (input[axis] > 1) axes[added + axis] = axis;
+  }
+  return axes;
+}
+
 std::optional<AxisMap> Padded(const Operands& in) {
   AxisMap axes = SameAxes(in.shape(0)->size());
   if (!in.ints(1) || in.ints(1)->size() != 2 * axes.size()) return std::nullopt;
@@ -251,6 +318,7 @@ std::optional<AxisMap> Padded(const Operands& in) {
 std::vector<OpRecord> ReshapingOps() {
   using enum Op;
   constexpr uint32_t kRearranges = kMayAlias | kKeepsRoot | kMayBeIdle;
+  constexpr AxisForm kRows = {AxisForm::kRowPerAxis};
   const auto along = [](auto axes, Crossing::Commutes commutes = Crossing::kAnything) {
     return Crossing{Crossing::kAxisMap, commutes, axes};
   };
@@ -264,15 +332,20 @@ std::vector<OpRecord> ReshapingOps() {
        evaluate::Reshape, {}, along(axes::Expanded)},
       {{kTranspose}, kRearranges, OneShape<shape::Transpose>, evaluate::Transpose, {},
        along(axes::Transposed)},
-      {{kTile}, kRearranges, OneShape<shape::Tile>, evaluate::Tile, {}, along(axes::Tiled)},
-      {{kBroadcastTo}, kRearranges, ShapeSpelledBy<1>, evaluate::Broadcast},
-      {{kReverseV2}, kMayAlias, SameShape, evaluate::Reverse},
-      {{kPad}, kMayAlias | kMayBeIdle, OneShape<shape::Pad>, evaluate::Pad, {},
-       along(axes::Padded, Crossing::kNegativeScale)},
-      {{kPadV2}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad},
-      {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr, {}, along(axes::Padded)},
+      WithAxes(kRows, {{kTile}, kRearranges, OneShape<shape::Tile>, evaluate::Tile, {},
+                       along(axes::Tiled)}),
+      {{kBroadcastTo}, kRearranges, ShapeSpelledBy<1>, evaluate::Broadcast, {},
+       along(axes::Broadcast)},
+      WithAxes({AxisForm::kNamedAxes}, {{kReverseV2}, kMayAlias, SameShape, evaluate::Reverse}),
+      WithAxes(kRows, {{kPad}, kMayAlias | kMayBeIdle, OneShape<shape::Pad>, evaluate::Pad, {},
+                       along(axes::Padded, Crossing::kNegativeScale)}),
+      WithAxes(kRows, {{kPadV2}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad}),
+      WithAxes(kRows, {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr, {},
+                       along(axes::Padded)}),
       {{kFill}, 0, ShapeSpelledBy<0>, evaluate::Broadcast},
-      {{kRange}, 0, OneShape<shape::Range>, evaluate::Range},
+      {{kRange}, kSizedByValues, OneShape<shape::Range>, evaluate::Range},
+      {{kWhere}, kSizedByValues, OneShape<shape::Where>, evaluate::Where},
+      {{kOneHot}, 0, OneShape<shape::OneHot>, evaluate::OneHot},
   };
   // clang-format on
 }

@@ -48,6 +48,14 @@ PartialShape SpelledShape(const Operands& in, int slot) {
   return rank < 0 || rank > kLongestInts ? PartialShape() : Shape(rank, kUnknownSize);
 }
 
+PartialShape ShapeAttr(const Node& node, absl::string_view name) {
+  const AttrValue* attr = node.attr(name);
+  if (attr == nullptr || attr->AsShape() == nullptr || !*attr->AsShape()) return std::nullopt;
+  Shape shape = **attr->AsShape();
+  for (int64_t& size : shape) size = std::max(size, kUnknownSize);
+  return shape;
+}
+
 PartialShape WithAxis(PartialShape shape, std::optional<int> axis, int64_t size) {
   if (!axis) return std::nullopt;
   shape->insert(shape->begin() + *axis, size);
@@ -70,6 +78,14 @@ std::vector<int> SameAxes(size_t rank) {
 
 bool HasChannelsFirst(const Node& node) {
   return absl::StartsWith(node.StringAttr("data_format").value_or(""), "NC");
+}
+
+std::optional<std::pair<int64_t, int64_t>> SamePadding(int64_t size, int64_t window,
+                                                       int64_t stride) {
+  if (window < 1 || stride < 1 || (stride > 1 && size < 1)) return std::nullopt;
+  const int64_t rest = stride == 1 ? 0 : (size - 1) % stride;
+  const int64_t total = std::max<int64_t>(window - 1 - rest, 0);
+  return std::pair(total / 2, total - total / 2);
 }
 
 std::optional<std::vector<bool>> ReducedAxes(const Operands& in) {

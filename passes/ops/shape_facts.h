@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "passes/ir/node.h"
@@ -63,6 +64,9 @@ OutputFacts ShapeSpelledBy(const Operands& operands) {
   return {{SpelledShape(operands, kSlot)}};
 }
 
+// The shape in an attribute of `node`, with kUnknownSize for each negative size.
+PartialShape ShapeAttr(const Node& node, absl::string_view name);
+
 // `sizes` in a tensor of this type, in which they keep their values if they fit.
 std::optional<Shape> SizesAs(DType dtype, std::optional<Shape> sizes);
 
@@ -86,6 +90,10 @@ struct ConcatSlots {
 
 // Whether the node's `data_format` puts the channels on axis 1.
 bool HasChannelsFirst(const Node& node);
+
+// The zeros that SAME puts before and after one axis; nothing if that depends on an unknown size.
+std::optional<std::pair<int64_t, int64_t>> SamePadding(int64_t size, int64_t window,
+                                                       int64_t stride);
 
 // Which axes a reduction such as Sum, or a Squeeze, takes away; nothing if that is not known.
 std::optional<std::vector<bool>> ReducedAxes(const Operands& operands);

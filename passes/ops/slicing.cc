@@ -101,7 +101,26 @@ OutputFacts SplitV(const Operands& in) {
   return outputs;
 }
 
+// Where the bounds vary, as in a loop, the masks or the sizes still say much.
+PartialShape SliceAtUnknownPlace(const Operands& in) {
+  if (in.node.op() == Op::kSlice) return SpelledShape(in, 2);
+  const auto mask = [&](absl::string_view name) { return in.node.IntAttr(name).value_or(0); };
+  if (!in.shape(0) || !in.ints(3) || in.ints(3)->size() > 31) return std::nullopt;
+  if (mask("ellipsis_mask") != 0 || mask("new_axis_mask") != 0) return std::nullopt;
+  Shape shape;
+  for (size_t axis = 0; axis < in.shape(0)->size(); ++axis) {
+    const bool is_listed = axis < in.ints(3)->size();
+    const auto has = [&](absl::string_view name) { return (mask(name) >> axis & 1) != 0; };
+    if (is_listed && has("shrink_axis_mask")) continue;
+    const bool is_whole =
+        !is_listed || (has("begin_mask") && has("end_mask") && (*in.ints(3))[axis] == 1);
+    shape.push_back(is_whole ? (*in.shape(0))[axis] : kUnknownSize);
+  }
+  return shape;
+}
+
 OutputFacts Slice(const Operands& in) {
+  if (!in.ints(1) || !in.ints(2)) return {{SliceAtUnknownPlace(in)}};
   const std::optional<SlicePlan> plan = SlicePlan::Of(in);
   if (!plan) return {};
   ShapeFacts result{plan->shape};
@@ -118,8 +137,8 @@ OutputFacts Slice(const Operands& in) {
 OutputFacts Gather(const Operands& in) {
   if (!in.shape(0) || !in.shape(1) || in.node.IntAttr("batch_dims").value_or(0) != 0) return {};
   Shape shape = *in.shape(0);
-  const auto axis =
-      in.node.op() == Op::kGather ? AxisIndex(0, std::ssize(shape)) : in.Axis(2, std::ssize(shape));
+  const auto axis = in.node.op() == Op::kGatherV2 ? in.Axis(2, std::ssize(shape))
+                                                  : AxisIndex(0, std::ssize(shape));
   if (!axis) return {};
   shape.insert(shape.erase(shape.begin() + *axis), in.shape(1)->begin(), in.shape(1)->end());
   if (!in.sizes(0) || !in.ints(1) || shape.size() > 1) return {{shape}};
@@ -131,11 +150,34 @@ OutputFacts Gather(const Operands& in) {
   return {{shape, sizes}};
 }
 
+// The shape that an op on a tensor list declares for its elements. A scalar says nothing.
+template <int kSlot>
+PartialShape ListElement(const Operands& in) {
+  return in.shape(kSlot) && in.shape(kSlot)->size() == 1 ? SpelledShape(in, kSlot) : std::nullopt;
+}
+
+PartialShape Stacked(const PartialShape& element, int64_t count) {
+  return element ? WithAxis(element, 0, std::max(count, kUnknownSize)) : std::nullopt;
+}
+
+PartialShape ListStack(const Operands& in) {
+  return Stacked(ListElement<1>(in), in.node.IntAttr("num_elements").value_or(kUnknownSize));
+}
+
+PartialShape ListGather(const Operands& in) {
+  return Stacked(ListElement<2>(in), in.Ranked(1, 1)[0]);
+}
+
+PartialShape ArrayGather(const Operands& in) {
+  return Stacked(ShapeAttr(in.node, "element_shape"), in.Ranked(1, 1)[0]);
+}
+
 }  // namespace shape
 
 namespace evaluate {
 
 Tensors Slice(const Evaluation& op) {
+  if (!op.operands.ints(1) || !op.operands.ints(2)) return {};
   const SlicePlan plan = *SlicePlan::Of(op.operands);
   Shape strides = StridesOf(op.inputs[0].shape());
   int64_t start = 0;
@@ -235,6 +277,7 @@ std::optional<AxisMap> Stacked(const Operands& in) {
 
 std::optional<AxisMap> Sliced(const Operands& in) {
   if (in.node.IntAttr("new_axis_mask").value_or(0) != 0) return std::nullopt;
+  if (!in.ints(1) || !in.ints(2)) return std::nullopt;
   const SlicePlan plan = *SlicePlan::Of(in);
   const Shape& input = *in.shape(0);
   AxisMap axes = SameAxes(input.size());
@@ -250,17 +293,37 @@ std::optional<AxisMap> Sliced(const Operands& in) {
 
 std::vector<OpRecord> SlicingOps() {
   using enum Op;
+  const auto concat = [](Op op, int axis_slot) {
+    return WithAxes({AxisForm::kNamedAxes, axis_slot},
+                    {{op}, kMayAlias, shape::Concat, evaluate::Concat, {}, {Crossing::kConcat}});
+  };
+  const auto split = [](Op op, int axis_slot, ShapeRule rule) {
+    return WithAxes({AxisForm::kNamedAxes, axis_slot},
+                    {{op}, kMayAlias, rule, evaluate::Split, {}, {Crossing::kSplit}});
+  };
+  const auto slice = [](Op op, AxisForm form) {
+    constexpr Crossing kCrossing = {Crossing::kAxisMap, Crossing::kAnything, axes::Sliced};
+    return WithAxes(form,
+                    {{op}, kMayAlias | kMayBeIdle, shape::Slice, evaluate::Slice, {}, kCrossing});
+  };
   // clang-format off
   return {
-      {{kConcat, kConcatV2}, kMayAlias, shape::Concat, evaluate::Concat, {}, {Crossing::kConcat}},
+      concat(kConcat, 0),
+      concat(kConcatV2, -1),
       {{kPack}, kMayAlias, shape::Pack, evaluate::Pack, {},
        {Crossing::kStack, Crossing::kAnything, axes::Stacked}},
       {{kUnpack}, kMayAlias, shape::Unpack, evaluate::Split},
-      {{kSplit}, kMayAlias, shape::Split, evaluate::Split},
-      {{kSplitV}, kMayAlias, shape::SplitV, evaluate::Split},
-      {{kSlice, kStridedSlice}, kMayAlias | kMayBeIdle, shape::Slice, evaluate::Slice, {},
-       {Crossing::kAxisMap, Crossing::kAnything, axes::Sliced}},
+      split(kSplit, 0, shape::Split),
+      split(kSplitV, 2, shape::SplitV),
+      slice(kSlice, {AxisForm::kRowPerAxis, 1, 2}),
+      slice(kStridedSlice, {}),
       {{kGather, kGatherV2}, 0, shape::Gather, evaluate::Gather},
+      {.ops = {kResourceGather}, .traits = kOnlyReadsState, .shape = shape::Gather,
+       .on_value = {kGather, "Tparams"}},
+      {{kTensorListGetItem}, 0, OneShape<shape::ListElement<2>>},
+      {{kTensorListStack}, 0, OneShape<shape::ListStack>},
+      {{kTensorListGather}, 0, OneShape<shape::ListGather>},
+      {{kTensorArrayGatherV3}, 0, OneShape<shape::ArrayGather>},
   };
   // clang-format on
 }

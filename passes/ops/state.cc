@@ -6,20 +6,21 @@ namespace graphfold {
 
 std::vector<OpRecord> StateOps() {
   using enum Op;
-  const auto read = [](Op op, ValueForm on_value) {
-    return OpRecord{.ops = {op}, .traits = kOnlyReadsState, .on_value = on_value};
+  const auto read = [](Op op, ValueForm on_value, ShapeRule rule = nullptr) {
+    return OpRecord{.ops = {op}, .traits = kOnlyReadsState, .shape = rule, .on_value = on_value};
   };
   return {
-      {{kVariable, kVariableV2, kVarHandleOp}, kIsVariable | kOnlyReadsState},
-      read(kReadVariableOp, {kIdentity, "T"}),
-      read(kResourceGather, {kGather, "Tparams"}),
+      {{kVariable, kVariableV2}, kIsVariable | kOnlyReadsState},
+      {{kVarHandleOp}, kIsVariable | kOnlyReadsState | kMakesHandle},
+      read(kReadVariableOp, {kIdentity, "T"}, SameShape),
       read(kResourceGatherNd, {kGatherNd, "Tparams"}),
       read(kVariableShape, {kShape, "T"}),
       {{kAssign, kAssignVariableOp}, kUpdatesVariable | kFillsState},
       {{kAssignAdd, kAssignSub, kAssignAddVariableOp, kAssignSubVariableOp}, kUpdatesVariable},
       {{kInplaceAdd, kInplaceSub, kInplaceUpdate}, kWritesInput | kMayAlias},
 
-      {{kHashTable, kHashTableV2}, kStaticTable},
+      {{kHashTable}, kStaticTable},
+      {{kHashTableV2}, kStaticTable | kMakesHandle},
       {{kAnonymousHashTable, kAnonymousMutableDenseHashTable, kAnonymousMutableHashTable,
         kAnonymousMutableHashTableOfTensors},
        kAnonymousTable},

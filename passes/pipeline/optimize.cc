@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -16,11 +17,13 @@
 #include "passes/ir/verifier.h"
 #include "passes/kernels/scale.h"
 #include "passes/pipeline/endpoints.h"
+#include "passes/pipeline/input_shapes.h"
 #include "passes/pipeline/loadability.h"
 #include "passes/pipeline/parser.h"
 #include "passes/pipeline/pass_runner.h"
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
+#include "passes/pipeline/work_estimate.h"
 #include "passes/transforms/freeze/unfrozen_state.h"
 #include "passes/transforms/passes.h"
 #include "passes/transforms/spellings/spellings.h"
@@ -71,8 +74,15 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     const PassDef setter = {"set_placeholders", SetPlaceholders};
     GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
   }
+  if (!options.shapes().empty()) {
+    const PassDef setter = {"set_shapes", SetShapes};
+    GF_ASSIGN_OR_RETURN(PassArguments shapes, ShapesToSet(options, model));
+    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, std::move(shapes)}).status());
+  }
   InferInputs(model);
+  const std::optional<v1::WorkEstimate> work_before = EstimateWork(model, environment.resources);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
+  if (!options.shapes().empty()) GF_RETURN_IF_ERROR(CheckShapesFit(model, environment.resources));
   GF_RETURN_IF_ERROR(Respell(calls, report, runner));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
@@ -80,6 +90,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
                                      ? bytes.format
                                      : options.output_format();
   GF_RETURN_IF_ERROR(CheckLoads(model, format, filled_state, findings));
+  const std::optional<v1::WorkEstimate> work_after =
+      work_before ? EstimateWork(model, environment.resources) : std::nullopt;
   GF_RETURN_IF_ERROR(CarryUnfrozenState(format, model, environment.resources, findings.notes));
   GF_ASSIGN_OR_RETURN(ModelRopes result,
                       WriteModel(model, format, environment.resources.cancellation));
@@ -87,6 +99,10 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   // What is left of the checkpoint is in the graph by now.
   model.saved = nullptr;
   *report.mutable_after() = Summarize(model, result.size());
+  if (work_after) {
+    *report.mutable_before()->mutable_work() = *work_before;
+    *report.mutable_after()->mutable_work() = *work_after;
+  }
   report.mutable_inputs()->Add(model.inputs.begin(), model.inputs.end());
   report.mutable_outputs()->Add(model.outputs.begin(), model.outputs.end());
   absl::flat_hash_set<absl::string_view> said;

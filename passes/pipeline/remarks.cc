@@ -30,7 +30,8 @@ constexpr Wording kWordings[] = {
      "Run the pipeline `inference`, or the pass `fold_affine`."},
     {Reason::kTrainingMode, v1::TRAINING_MODE,
      "It normalizes with the statistics of each batch: its is_training is true, or absent.",
-     "Export the model for inference or, to go on training, run `fold_training_batch_norms`."},
+     "Export the model for inference, or run `use_moving_averages` first. To go on training, run "
+     "`fold_training_batch_norms`."},
     {Reason::kParametersNotConstant, v1::PARAMETERS_NOT_CONSTANT,
      "Its parameter $0 is not a constant.",
      "Freeze the model, from its SavedModel or with --checkpoint, and fix any learning phase with "
@@ -61,7 +62,7 @@ constexpr Wording kWordings[] = {
      "Check that its axis and the layer's data format agree."},
     {Reason::kShapeUnknown, v1::SHAPE_UNKNOWN,
      "The shape at $0 is not known well enough to follow the channels.",
-     "Give the inputs a shape, at export or with `strip_unused_nodes(shape=...)`."},
+     "Give the inputs a shape, at export or with --shape NAME=1,224,224,3."},
     {Reason::kDoesNotCommute, v1::DOES_NOT_COMMUTE,
      "Its shift, or a negative scale, cannot cross $0.",
      "Nothing is wrong. To have it folded, put it directly after the layer."},

@@ -5,6 +5,7 @@
 #include "passes/rewrite/rules.h"
 
 #include <algorithm>
+#include <bitset>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -37,9 +38,11 @@ NodeList WithNeighbours(const NodeList& edited) {
 }  // namespace
 
 absl::Status ApplyRules(absl::Span<const Rule> rules, PassContext& context) {
-  const auto has_rule = [rules](Op op) {
-    return std::ranges::any_of(rules, [op](const Rule& rule) { return StartsFrom(rule, op); });
-  };
+  std::bitset<static_cast<size_t>(Op::kNotInTable) + 1> roots;
+  for (const Rule& rule : rules) {
+    for (const Op op : rule.roots) roots.set(static_cast<size_t>(op));
+  }
+  const auto has_rule = [&roots](Op op) { return roots[static_cast<size_t>(op)]; };
   if (std::ranges::none_of(context.graph().Ops(), has_rule)) return absl::OkStatus();
   EditedNodes edited;
   context.rewriter().AddListener(edited);

@@ -9,7 +9,9 @@ namespace graphfold {
 
 class PassContext;
 
+absl::Status CastFloats(PassContext& context);
 absl::Status ExpandBatchNorms(PassContext& context);
+absl::Status ExposeState(PassContext& context);
 absl::Status FoldAffine(PassContext& context);
 absl::Status FoldBatchNorms(PassContext& context);
 absl::Status FoldBranches(PassContext& context);
@@ -24,9 +26,12 @@ absl::Status RemoveIdentities(PassContext& context);
 absl::Status RemoveTrainingLeftovers(PassContext& context);
 absl::Status RemoveUnusedNodes(PassContext& context);
 absl::Status SetPlaceholders(PassContext& context);
+absl::Status SetShapes(PassContext& context);
 absl::Status SimplifyArithmetic(PassContext& context);
+absl::Status SimplifyConvolutions(PassContext& context);
 absl::Status SimplifyLayout(PassContext& context);
 absl::Status SinkConstants(PassContext& context);
+absl::Status UseMovingAverages(PassContext& context);
 absl::Status UsePlaceholderDefaults(PassContext& context);
 
 // Those for graphs that are still to be trained.
@@ -36,6 +41,9 @@ absl::Status InsertFakeQuant(PassContext& context);
 // Those that exist for recipes of the Graph Transform Tool.
 absl::Status AddDefaultAttributes(PassContext& context);
 absl::Status FlattenAtrousConv(PassContext& context);
+absl::Status FusePadAndConv(PassContext& context);
+absl::Status FuseResizeAndConv(PassContext& context);
+absl::Status FuseResizePadAndConv(PassContext& context);
 absl::Status MergeDuplicateNodes(PassContext& context);
 absl::Status ObfuscateNames(PassContext& context);
 absl::Status QuantizeWeights(PassContext& context);

@@ -84,11 +84,29 @@ TEST(Shapes, FollowTheBatchThroughTheOpsOfANetwork) {
             "n,256"},
            {"y = SpaceToBatchND(x, [2,2], [[0,0],[1,1]])", "?,4,5,4"},
            {"y = ResizeBilinear(x, [3,5])", "n,3,5,4"},
+           {R"(y = Einsum(x, rand[4,2,3]) equation="...c,cde->...de")", "n,8,8,2,3"},
+           {R"(y = Einsum(x, x) equation="btnh,bsnh->bnts")", "n,8,8,8"},
+           {"y = TensorListStack(x, [-1,4]) element_dtype=f32", "?,?,4"},
+           {"y = TensorListGetItem(x, 0, -1) element_dtype=f32", "*"},
+           {"i = Placeholder() i32[2]; y = StridedSlice(x, i, i, [1,1]) begin_mask=1 end_mask=1 "
+            "shrink_axis_mask=2",
+            "n,8,4"},
+           {"w = Where(x); y = GatherNd(x, w)", "?"},
+           {"y = While(x) output_shapes=[shape[?,8,?,4]]", "?,8,?,4"},
+           {"y = While(x) output_shapes=[shape[?,7,8,4]]", "*"},
            {"y = Squeeze(x)", "*"},
            {"y = CustomOp(x) _output_shapes=[shape[1]]", "*"},
        }) {
     EXPECT_EQ(Inferred(nodes), shape) << nodes;
   }
+}
+
+TEST(Shapes, KeepWhatNoTurnOfALoopChanges) {
+  const std::string loop = "e = Enter(x); y = Merge(e, next); next = NextIteration(body); body = ";
+  EXPECT_EQ(Inferred(loop + "Tanh(y)"), "n,8,8,4");
+  EXPECT_EQ(Inferred(loop + "ConcatV2(y, y, 1)"), "n,?,8,4");
+  EXPECT_EQ(Inferred(loop + "Transpose(wide, [0,2,1,3]); wide = ConcatV2(y, y, 1)"), "n,?,?,4");
+  EXPECT_EQ(Inferred(loop + "ExpandDims(y, 0)"), "*");
 }
 
 // A symbol must stand for one size throughout a run.

@@ -166,7 +166,14 @@ def serving(out: Path) -> None:
     print_table(["Model", "Load", "Answer"], rows)
 
 
-PARTS = {part.__name__: part for part in (files, saved_model, grpc, kernels, serving)}
+def minilm(_: Path) -> None:
+    command = script("serve_minilm", BUILD / "bin/graphfold", MODELS / "minilm")
+    for onednn, title in (("1", "With oneDNN"), ("0", "Without oneDNN")):
+        table = run(["env", f"TF_ENABLE_ONEDNN_OPTS={onednn}", *command])[1]
+        print(f"{title}\n\n{table}")
+
+
+PARTS = {part.__name__: part for part in (files, saved_model, grpc, kernels, serving, minilm)}
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ Prints the seconds that reading, optimizing and writing took, without the import
 
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -16,9 +17,9 @@ GraphDef = tf.compat.v1.GraphDef
 PORTABLE_PASSES = ["function", "pruning", "constfold", "arithmetic", "loop", "dependency"]
 
 
-def with_grappler(graph: GraphDef) -> GraphDef:
+def with_grappler(graph: GraphDef, outputs: Sequence[str] = ("y",)) -> GraphDef:
     item = tf.compat.v1.MetaGraphDef(graph_def=graph)
-    item.collection_def["train_op"].node_list.value.append("y")  # What Grappler must keep.
+    item.collection_def["train_op"].node_list.value.extend(outputs)  # What Grappler must keep.
     options = {"rewrite_options": {"optimizers": PORTABLE_PASSES}}
     return OptimizeGraph(tf.compat.v1.ConfigProto(graph_options=options), item)
 

@@ -138,3 +138,27 @@ def test_what_cannot_run_is_refused(transform, transforms, status, message):
     out, result = transform(transforms, status=status)
     assert message in result.stderr
     assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "half_pixels", "ops"),
+    [
+        ("fuse_pad_and_conv", False, {"ResizeBilinear", "FusedPadConv2D"}),
+        ("fuse_resize_and_conv", False, {"FusedResizeAndPadConv2D"}),
+        ("fuse_resize_pad_and_conv", False, {"FusedResizeAndPadConv2D"}),
+        # The fused kernel knows only the older way to place pixels.
+        ("fuse_resize_and_conv", True, {"ResizeBilinear", "Conv2D"}),
+    ],
+)
+def test_a_fusion_keeps_the_values(name, half_pixels, ops, transform, tmp_path):
+    with tf.Graph().as_default() as graph:
+        image = v1.placeholder(tf.float32, [None, 8, 8, 1], name="image")
+        y = v1.image.resize_bilinear(image, [11, 13], not half_pixels, None, half_pixels)
+        if "pad" in name:
+            y = tf.pad(y, [[0, 0], [1, 2], [2, 0], [0, 0]], "SYMMETRIC")
+        tf.nn.conv2d(y, weights(3, 2, 1, 2), 2, "SAME", name="probabilities")
+    model = tmp_path / "resize.pb"
+    model.write_bytes(graph.as_graph_def().SerializeToString())
+    out, _ = transform(name, model=model)
+    assert {each.op for each in read(out).node} == ops | {"Placeholder", "Const"}
+    assert_same_values(probabilities(model), probabilities(out), tolerance=1e-5)

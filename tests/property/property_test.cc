@@ -30,9 +30,9 @@ INSTANTIATE_TEST_SUITE_P(Under, RandomGraphs,
                                          "fold_constants", "fold_branches", "inline_functions",
                                          "use_placeholder_defaults", "remove_identities",
                                          "sink_constants", "simplify_arithmetic", "simplify_layout",
-                                         "remove_unused_nodes", "merge_duplicate_nodes",
-                                         "flatten_atrous_conv", "add_default_attributes",
-                                         "obfuscate_names"),
+                                         "simplify_convolutions", "remove_unused_nodes",
+                                         "merge_duplicate_nodes", "flatten_atrous_conv",
+                                         "add_default_attributes", "obfuscate_names"),
                          [](const auto& pass) { return pass.param; });
 
 struct Seeds {

@@ -5,16 +5,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "tests/random_graphs/fusible_draft.h"
+#include "tests/random_graphs/exported_draft.h"
 
 // Where two calls draw random numbers, they stand in separate statements or in a braced
 // list, whose order the language fixes.
 namespace graphfold::test {
 namespace {
 
-class Generator : FusibleDraft {
+class Generator : ExportedDraft {
  public:
-  using FusibleDraft::FusibleDraft;
+  using ExportedDraft::ExportedDraft;
 
   std::string Generate() {
     Flow x = Input();
@@ -47,6 +47,7 @@ class Generator : FusibleDraft {
 
   Flow Step(const Flow& x) {
     if (Count(x.dims) > 200) return Scalings(x);
+    if (OneIn(5)) return OneIn(2) ? Exported(x) : Scalings(Exported(Scalings(x)));
     if (OneIn(3)) return Fusible(x);
     const int64_t choice = Between(0, 19);
     if (choice < 6) return Scalings(Passage(Layer(x)));
@@ -58,7 +59,6 @@ class Generator : FusibleDraft {
     if (choice < 15) return Scalings(x.rank() == 4 && !channels_first ? Atrous(x) : Dense(x));
     if (choice < 16) return Scalings(Dense(x));
     if (choice < 17) return Residual(x);
-    if (OneIn(3)) return Clutter(x);
     if (choice < 18) return OneIn(4) ? Loop(x) : Branches(x);
     if (choice < 19) return OneIn(2) ? Call(x) : CallWithArguments(x);
     return Scalings(x);
@@ -263,42 +263,6 @@ class Generator : FusibleDraft {
     x = Scalings(x);
     scope = outer;
     return x.name;
-  }
-
-  // What exporters leave behind, and what looks like it. Each keeps the shape of x.
-  Flow Clutter(const Flow& x) {
-    const auto scalar = [&](const char* value) { return Constant(type + "[]{" + value + "}"); };
-    std::string y = x.name;
-    const int64_t kind = Between(0, 6);
-    if (kind == 0) {
-      const std::string clamped = Node(Pick({"Relu", "Relu6"}), {y});
-      y = Node(Pick({"Minimum", "Maximum"}), {clamped, scalar(Pick({"6", "0", "0.5"}))});
-    } else if (kind == 1) {
-      const std::string factor = scalar(Pick({"-0.70710678", "-0.70710678", "0.7"}));
-      const std::string tail = Node("Erfc", {Node("Mul", {y, factor})});
-      y = Node("Mul", {Node("Mul", {scalar("0.5"), y}), tail});
-    } else if (kind == 2) {
-      const std::string number = scalar(Pick({"0", "1"}));
-      const std::string op = Pick({"AddV2", "Mul", "Sub"});
-      y = Node("StopGradient", {OneIn(2) ? Node(op, {y, number}) : Node(op, {number, y})});
-    } else if (kind == 3) {
-      const std::string there = Node("Cast", {y}, Pick({"DstT=f64", "DstT=f32"}));
-      y = Node("Cast", {there}, "DstT=" + type);
-    } else if (kind == 4) {
-      const std::string sizes = Exactly("Shape($0)", y);
-      y = Node("Reshape", {Node("Reshape", {y, Ints({-1})}), sizes});
-    } else if (kind == 5) {
-      Dims reversed(x.rank());
-      std::iota(reversed.rbegin(), reversed.rend(), 0);
-      const std::string check = Exactly("Assert($0, $1) T=[$2]", Constant("true"), y, type);
-      y = Exactly("Transpose($0, $1, ^$2)", Node("Transpose", {y, Ints(reversed)}), Ints(reversed),
-                  check);
-    } else if (x.rank() == 4 && !channels_first) {
-      const char* rim = Pick({"[[0,0],[0,1],[0,1],[0,0]]", "[[0,0],[1,0],[0,1],[0,0]]"});
-      const std::string padded = Node("Pad", {y, Constant(rim)});
-      y = Node("Conv2D", {padded, Floats({2, 2, x.dims[3], x.dims[3]})});
-    }
-    return {y, x.dims};
   }
 
   std::string Condition() {

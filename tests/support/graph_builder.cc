@@ -40,6 +40,7 @@ constexpr std::pair<const char*, const char*> kRequiredAttributes[] = {
     {"All Any", "Tidx=$1"},
     {"Range", "Tidx=$0"},
     {"GatherV2", "Tparams=$0 Tindices=$1 Taxis=$2"},
+    {"OneHot", "T=$2 TI=$0"},
     {"RandomUniform", "T=$0 dtype=f32"},
     {"Enter", "T=$0 frame_name=loop"},
     {"IdentityN While StatelessWhile", "T=*0"},

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "tests/support/naive_ops.h"
 
 namespace graphfold::test {
@@ -170,13 +173,35 @@ Arrays MatMul(const OpCall& call) {
   })};
 }
 
-// Only a product of the last axis with a matrix, whose axes come in either order.
+// Sums the products of two inputs over every value of every letter.
 Arrays Einsum(const OpCall& call) {
-  const std::string equation = call.Text("equation");
-  const size_t comma = equation.find(',');
-  OpCall product = call;
-  product.numbers["adj_y"] = {equation[comma - 1] == equation[comma + 1] ? 0.0 : 1.0};
-  return MatMul(product);
+  const std::vector<std::string> terms =
+      absl::StrSplit(call.Text("equation"), absl::ByAnyChar(",->"), absl::SkipEmpty());
+  // The axes of an ellipsis, which only the first input may have, are named by digits.
+  const int64_t unnamed = call[0].rank() + 3 - std::ssize(terms.at(0));
+  const auto spelled = [&](size_t term) {
+    return absl::StrReplaceAll(terms.at(term),
+                               {{"...", std::string("012345678").substr(0, unnamed)}});
+  };
+  const std::string both = spelled(0) + spelled(1);
+  Dims sizes = call[0].dims;
+  sizes.insert(sizes.end(), call[1].dims.begin(), call[1].dims.end());
+  Require(both.size() == sizes.size(), "an operand has the wrong rank");
+  const auto pick = [&](const std::string& letters, const Dims& values) {
+    Dims picked;
+    for (const char letter : letters) picked.push_back(values.at(both.find(letter)));
+    return picked;
+  };
+  Require(pick(both, sizes) == sizes, "a letter has two sizes");
+  Array out = Generate(call[0].type, pick(spelled(2), sizes), [](const Dims&) { return 0.0; });
+  Dims distinct = sizes;
+  for (size_t i = 0; i < both.size(); ++i) distinct[i] = both.find(both[i]) == i ? sizes[i] : 1;
+  const std::array letters = {spelled(0), spelled(1), spelled(2)};
+  ForEachIndex(distinct, [&](const Dims& index) {
+    out.At(pick(letters[2], index)) +=
+        call[0].At(pick(letters[0], index)) * call[1].At(pick(letters[1], index));
+  });
+  return {Rounded(out)};
 }
 
 size_t ChannelAxis(const OpCall& call) { return call.ChannelsFirst() ? 1 : call[0].rank() - 1; }

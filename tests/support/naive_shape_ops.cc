@@ -169,7 +169,7 @@ Array Tile(const OpCall& call) {
 }
 
 Array Gather(const OpCall& call) {
-  const int64_t axis = Axis(call[2].Ints().at(0), call[0].rank());
+  const int64_t axis = call.op == "Gather" ? 0 : Axis(call[2].Ints().at(0), call[0].rank());
   Dims dims = call[0].dims;
   dims.insert(dims.erase(dims.begin() + axis), call[1].dims.begin(), call[1].dims.end());
   return Generate(call[0].type, dims, [&](Dims index) {
@@ -232,6 +232,18 @@ Array BatchToSpace(const OpCall& call) {
   });
 }
 
+// For channels that come last.
+Array DepthToSpace(const OpCall& call) {
+  const int64_t block = call.Int("block_size");
+  const Dims& from = call[0].dims;
+  const Dims to = {from.at(0), from.at(1) * block, from.at(2) * block,
+                   from.at(3) / (block * block)};
+  return Generate(call[0].type, to, [&](const Dims& i) {
+    const int64_t pixel = i[1] % block * block + i[2] % block;
+    return call[0].At({i[0], i[1] / block, i[2] / block, pixel * to[3] + i[3]});
+  });
+}
+
 Array Measure(const OpCall& call) {
   const Dims& dims = call[0].dims;
   const auto type = static_cast<Type>(call.Int("out_type", kI32));
@@ -263,7 +275,9 @@ constexpr std::pair<const char*, Array (*)(const OpCall&)> kSingleOutputOps[] = 
     {"MirrorPad", Pad},
     {"ResizeNearestNeighbor", ResizeNearest},
     {"Tile", Tile},
+    {"Gather", Gather},
     {"GatherV2", Gather},
+    {"DepthToSpace", DepthToSpace},
     {"Range", Range},
     {"SpaceToBatchND", SpaceToBatch},
     {"BatchToSpaceND", BatchToSpace},

@@ -21,10 +21,34 @@ TEST(RemoveDropout, RemovesOneThatDropsNothing) {
   EXPECT_THAT(Dropout("0.0", "[1,3]"), HasNodes("y = Tanh(x)"));
 }
 
-TEST(RemoveDropout, LeavesOneThatDropsBroadcastsOrIsFed) {
+TEST(RemoveDropout, LeavesOneThatDropsOrIsFed) {
   EXPECT_THAT(Dropout("0.001"), IsUnchanged());
-  EXPECT_THAT(Dropout("0.0", "[2,1,3]"), IsUnchanged());
   EXPECT_THAT(Dropout("0.0", "Shape(x)", "feed"), IsUnchanged());
+}
+
+TEST(RemoveDropout, FillsAMaskThatBroadcasts) {
+  EXPECT_THAT(Dropout("0.0", "[2,1,3]"),
+              HasNodes("keep = Fill(size, true); dropped = Mul(scaled, mask)"));
+}
+
+TEST(RemoveDropout, RemovesAlphaDropoutOfAnyRank) {
+  EXPECT_THAT(RunPasses("remove_dropout", R"(
+      x = Placeholder() f32[*]; size = Shape(x); u = RandomUniform(size); keep = GreaterEqual(u, 0.0)
+      kept = Cast(keep) DstT=f32; a = Mul(x, kept); lost = Sub(1.0, kept); b = Mul(-1.75, lost)
+      sum = AddV2(a, b); fetch y = Tanh(sum))",
+                        {.compare_values = false}),
+              HasNodes("y = Tanh(x)"));
+}
+
+TEST(RemoveDropout, RemovesOneInALoopWhoseMaskIsDrawnOutside) {
+  EXPECT_THAT(RunPasses("remove_dropout", R"(
+      x = Placeholder() f32[?,3]; go = Placeholder() bool[]; u = RandomUniform([1,3])
+      noise = Enter(u) is_constant=true; keep = Enter(1.0) is_constant=true; more = Enter(go) is_constant=true
+      first = Enter(x); state = Merge(first, next); test = LoopCond(more); s = Switch(state, test)
+      sum = AddV2(keep, noise); mask = Floor(sum); dropped = Mul(s:1, mask); t = Tanh(dropped)
+      next = NextIteration(t); fetch y = Exit(s))",
+                        {.compare_values = false}),
+              HasNodes("t = Tanh(s:1)"));
 }
 
 TEST(RemoveDropout, LeavesOneThatTiesAValueFromOutsideToALoopsBody) {

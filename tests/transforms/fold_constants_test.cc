@@ -221,5 +221,31 @@ TEST(FoldConstants, EvaluatesSoftsign) {
               Becomes("y = [0.5, -0.75]"));
 }
 
+// The interpreter lacks most of these ops, so the values are stated.
+PassRun Evaluate(const std::string& node) {
+  return RunPasses("fold_constants", "fetch y = " + node, {.compare_values = false});
+}
+
+TEST(FoldConstants, EvaluatesSearchesSumsAndBatchedProducts) {
+  for (const auto& [node, value] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"Where([[0,2],[3,0]])", "i64[2,2]{0,1,1,0}"},
+           {"AddN([1.0,2], [3.0,4], [5.0,7])", "[9.0,13]"},
+           {"ArgMax([[1.0,5,2],[7,0,3]], 1)", "i64[2]{1,0}"},
+           {"ArgMin([[1,5,2],[7,0,3]], 0)", "i64[3]{0,1,0}"},
+           {"Cumsum([[1.0,2,3],[4,5,6]], -1)", "[[1.0,3,6],[4,9,15]]"},
+           {"Cumsum([[1,2],[3,4],[5,6]], 0) exclusive=true reverse=true", "[[8,10],[5,6],[0,0]]"},
+           {"OneHot([2,0,-1], 3, 5.0, 1.0) axis=0", "[[1.0,5,1],[1,1,1],[5,1,1]]"},
+           {"BatchMatMulV2(f32[2,1,2]{1,2,3,4}, [[1.0,0],[2,1],[0,3]]) adj_y=true",
+            "f32[2,1,3]{1,4,6,3,10,12}"},
+           {"BatchMatMul(f32[1,2,1]{1,2}, f32[1,2,2]{1,2,3,4}) adj_x=true", "f32[1,1,2]{7,10}"},
+       }) {
+    EXPECT_THAT(Evaluate(node), Becomes(std::string("y = ") + value)) << node;
+  }
+}
+
+TEST(FoldConstants, LeavesATieInArgMaxToTensorFlow) {
+  EXPECT_THAT(Evaluate("ArgMax([3.0,3,1], 0)"), IsUnchanged());
+}
+
 }  // namespace
 }  // namespace graphfold

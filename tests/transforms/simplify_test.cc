@@ -1,4 +1,4 @@
-// Each rule of simplify_arithmetic and simplify_layout, and its near misses.
+// Each rule of simplify_arithmetic and of the passes that merge nodes, and its near misses.
 
 #include "tests/support/pass_test.h"
 
@@ -7,10 +7,6 @@ namespace {
 
 PassRun Arithmetic(const std::string& graph) {
   return RunPasses("simplify_arithmetic", "x = Placeholder() f32[?,3];" + graph);
-}
-
-PassRun Layout(const std::string& graph) {
-  return RunPasses("simplify_layout", "x = Placeholder() f32[?,4,4,2];" + graph);
 }
 
 TEST(SimplifyArithmetic, RemovesNeutralOperands) {
@@ -74,49 +70,42 @@ TEST(SimplifyArithmetic, RemovesOnlyAnAssertThatHolds) {
   EXPECT_THAT(Arithmetic("check = Assert(false" + rest), IsUnchanged());
 }
 
-TEST(SimplifyLayout, RemovesWhatRearrangesNothing) {
-  EXPECT_THAT(Layout(R"(a = Pad(x, i32[4,2]{0}); b = Tile(a, [1,1,1,1]); c = Reshape(b, [-1,4,4,2])
-                        d = Slice(c, [0,0,0,0], [-1,4,-1,2]); e = Transpose(d, [0,1,2,3])
-                        fetch y = Tanh(e))"),
-              Becomes("y = Tanh(x)"));
+TEST(SimplifyArithmetic, JoinsCastsWhoseMiddleTypeHoldsEveryValue) {
+  EXPECT_THAT(Arithmetic("a = Cast(x) DstT=f64; fetch y = Cast(a) DstT=f16"),
+              Becomes("y = Cast(x) DstT=f16"));
+  EXPECT_THAT(Arithmetic("a = Cast(x) DstT=f16; fetch y = Cast(a) DstT=f64"), IsUnchanged());
 }
 
-TEST(SimplifyLayout, KeepsWhatOnlyKeepsTheShape) {
-  EXPECT_THAT(Layout("fetch y = Transpose(x, [0,2,1,3])"), IsUnchanged());
-  EXPECT_THAT(Layout("fetch y = StridedSlice(x, [0,0], [0,0], [1,-1]) begin_mask=3 end_mask=3"),
+TEST(SimplifyArithmetic, SeesThroughValuesThatAreUniform) {
+  EXPECT_THAT(
+      Arithmetic(R"(z = ZerosLike(x); one = AddV2(z, 1.0); p = Cast(one) DstT=bool; n = Neg(x)
+                            s = SelectV2(p, n, x); b = BiasAdd(s, f32[3]{0}); fetch y = Mul(b, one))"),
+      Becomes("n = Neg(x); y = Identity(n)"));
+  EXPECT_THAT(Arithmetic("m = Mean(x, [0]); one = OnesLike(x); fetch y = Mul(m, one)"),
               IsUnchanged());
+  EXPECT_THAT(Arithmetic("m = Mean(x, [0]); fetch y = SelectV2(true, m, x)"), IsUnchanged());
 }
 
-TEST(SimplifyLayout, JoinsReshapesUnlessTheFirstIsNeeded) {
-  EXPECT_THAT(Layout("a = ExpandDims(x, 1); b = Reshape(a, [-1,8]); fetch y = Reshape(b, [-1,2])"),
-              Becomes("y = Reshape(x, [-1,2])"));
-  EXPECT_THAT(Layout("fetch b = Reshape(x, [-1,8]); fetch y = Reshape(b, [-1,2])"), IsUnchanged());
+TEST(SimplifyArithmetic, RemovesOneSmallNumberBeforeASoftmax) {
+  EXPECT_THAT(Arithmetic("a = AddV2(x, 0.5); fetch y = Softmax(a)"), Becomes("y = Softmax(x)"));
+  for (const std::string shift : {"[0.5,0,0]", "-100000000.0"})
+    EXPECT_THAT(Arithmetic("a = AddV2(x, " + shift + "); fetch y = Softmax(a)"), IsUnchanged());
 }
 
-TEST(SimplifyLayout, WritesOneUnknownSizeAsMinusOne) {
-  const std::string batch = "shape = Shape(x); n = Slice(shape, [0], [1]); ";
-  EXPECT_THAT(Layout(batch + "s = ConcatV2(n, [16,2], 0); fetch y = Reshape(x, s)"),
-              Becomes("y = Reshape(x, [-1,16,2])"));
-  EXPECT_THAT(Layout(batch + "s = ConcatV2(n, n, [-1], 0); fetch y = Reshape(x, s)"),
-              IsUnchanged());
+TEST(MergeDuplicateNodes, MergesWholeTowersWithoutMergingTheirConstants) {
+  const std::string pass = "merge_duplicate_nodes(constants=false)";
+  const std::string towers =
+      R"(x = Placeholder() f32[2]; a = Mul(x, [2.0,3]); b = Tanh(a); c = Neg(b)
+      e = Tanh(d); f = Neg(e); fetch y = AddV2(c, f); fetch z = Sub(y, [2.0,3]); d = Mul(x, )";
+  EXPECT_THAT(RunPasses(pass, towers + "[2.0,3])"),
+              HasNodes("y = AddV2(c, c); z = Sub(y, z/arg1)"));
+  EXPECT_THAT(RunPasses(pass, towers + "[2.0,4])"), IsUnchanged());
 }
 
-TEST(SimplifyLayout, JoinsTransposes) {
-  EXPECT_THAT(Layout("a = Transpose(x, [0,3,1,2]); fetch y = Transpose(a, [0,1,3,2])"),
-              Becomes("y = Transpose(x, [0,3,2,1])"));
-  EXPECT_THAT(Layout("a = Transpose(x, [0,3,1,2]); b = Transpose(a, [0,2,3,1]); fetch y = Tanh(b)"),
-              Becomes("y = Tanh(x)"));
-}
-
-TEST(SimplifyLayout, MergesAPadThatAddsWhatSameWould) {
-  EXPECT_THAT(Layout(R"(p = Pad(x, [[0,0],[0,1],[0,1],[0,0]])
-                        fetch y = Conv2D(p, rand[3,3,2,2]) strides=[1,2,2,1])"),
-              Becomes("y = Conv2D(x, _) padding=SAME"));
-  const std::string pad = "p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); fetch y = ";
-  for (const char* reader : {"Conv2D(p, rand[3,3,2,2]) strides=[1,2,2,1]",
-                             "Conv2D(p, rand[2,2,2,2])", "MaxPool(p) ksize=[1,3,3,1]"}) {
-    EXPECT_THAT(Layout(pad + reader), IsUnchanged()) << reader;
-  }
+TEST(RemoveIdentities, DropsOnlyTheResultsOfACallThatNeedNotRun) {
+  EXPECT_THAT(RunPasses("remove_identities", R"(x = Placeholder() f32[2]; unread = Neg(x)
+      checked = CheckNumerics(x) message=bad; all = IdentityN(unread, checked, x); fetch y = Tanh(all:2))"),
+              Becomes("checked = CheckNumerics(x); all = IdentityN(checked, x); y = Tanh(all:1)"));
 }
 
 }  // namespace

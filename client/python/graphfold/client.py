@@ -13,7 +13,7 @@ from graphfold.model_files import PathLike, checkpoint_parts, checkpoint_prefix,
 from graphfold.model_objects import pack_object
 from graphfold.parts import Parcel
 from graphfold.retry import Retry, call_with_retries
-from graphfold.v1.model_pb2 import OptimizeOptions
+from graphfold.v1.model_pb2 import InputShape, OptimizeOptions
 from graphfold.v1.report_pb2 import Report
 from graphfold.v1.service_pb2 import (
     ListPassesRequest,
@@ -78,6 +78,7 @@ class Client:
         outputs: str | Iterable[str] = (),
         passes: str = "",
         constants: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, Iterable[int | None]] | None = None,
         signature: str = "",
         checkpoint: PathLike | None = None,
         diffs: bool = True,
@@ -94,6 +95,7 @@ class Client:
         outputs: str | Iterable[str] = (),
         passes: str = "",
         constants: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, Iterable[int | None]] | None = None,
         signature: str = "",
         checkpoint: PathLike | None = None,
         diffs: bool = True,
@@ -110,6 +112,7 @@ class Client:
         outputs: str | Iterable[str] = (),
         passes: str = "",
         constants: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, Iterable[int | None]] | None = None,
         signature: str = "",
         checkpoint: PathLike | None = None,
         diffs: bool = True,
@@ -127,6 +130,7 @@ class Client:
             outputs: Names of the nodes or tensors to keep. The default is the graph's sinks.
             passes: The pipeline. The default is "inference".
             constants: Values for placeholders that are to become constants.
+            shapes: Shapes to fix for inputs. None leaves a size as the model declares it.
             signature: The one signature of a SavedModel to keep.
             checkpoint: The prefix of a checkpoint to freeze variables from.
             diffs: Whether the report lists each rewrite.
@@ -138,6 +142,7 @@ class Client:
             outputs=_names(outputs),
             passes=passes,
             constants={name: _spelled(value) for name, value in (constants or {}).items()},
+            shapes={name: _input_shape(sizes) for name, sizes in (shapes or {}).items()},
             signature=signature,
             omit_diffs=not diffs,
         )
@@ -228,6 +233,10 @@ def _pack(model: Any, destination: PathLike | None, options: OptimizeOptions) ->
 def _names(names: str | Iterable[str]) -> Sequence[str]:
     listed = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in listed if name.strip()]
+
+
+def _input_shape(sizes: Iterable[int | None]) -> InputShape:
+    return InputShape(sizes=[-1 if size is None else size for size in sizes])
 
 
 def _spelled(value: Any) -> str:

@@ -151,29 +151,6 @@ absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_sa
   return absl::OkStatus();
 }
 
-// The tensors that `--set name=...` means: the inputs with that key, or else the node.
-absl::StatusOr<Names> TensorsMeantBy(const std::string& name, const Model& model) {
-  Names tensors;
-  for (const auto& [key, signature] : Sorted(model.meta->signature_def())) {
-    const auto input = signature->inputs().find(name);
-    if (input == signature->inputs().end()) continue;
-    if (!input->second.has_name()) {
-      return InvalidArgument("cannot set ", Quoted(name), ": it is sparse or ragged");
-    }
-    tensors.push_back(input->second.name());
-  }
-  if (tensors.empty()) return Names{name};
-  tensors = Distinct(tensors);
-  const Node* namesake = model.graph.Find(name);
-  if (namesake != nullptr && HasTrait(*namesake, kTakesFeed) &&
-      !absl::c_linear_search(tensors, name)) {
-    return InvalidArgument("cannot set ", Quoted(name), ": it is a placeholder, and also a ",
-                           "signature's key for another; say ", Quoted(name + ":0"), " or ",
-                           Quoted(tensors.front() + ":0"));
-  }
-  return tensors;
-}
-
 // A placeholder that becomes a constant is no longer an input of any signature.
 void DropConstantInputs(const SavedState& state, tf::MetaGraphDef& meta) {
   absl::flat_hash_set<absl::string_view> constants;
@@ -246,6 +223,29 @@ absl::Status CheckInputsAreInSignatures(const v1::OptimizeOptions& options, cons
 }
 
 }  // namespace
+
+absl::StatusOr<Names> TensorsMeantBy(const std::string& name, const Model& model) {
+  if (model.meta == nullptr) return Names{name};
+  Names tensors;
+  for (const auto& [key, signature] : Sorted(model.meta->signature_def())) {
+    const auto input = signature->inputs().find(name);
+    if (input == signature->inputs().end()) continue;
+    if (!input->second.has_name()) {
+      return InvalidArgument("cannot set ", Quoted(name), ": it is sparse or ragged");
+    }
+    tensors.push_back(input->second.name());
+  }
+  if (tensors.empty()) return Names{name};
+  tensors = Distinct(tensors);
+  const Node* namesake = model.graph.Find(name);
+  if (namesake != nullptr && HasTrait(*namesake, kTakesFeed) &&
+      !absl::c_linear_search(tensors, name)) {
+    return InvalidArgument("cannot set ", Quoted(name), ": it is a placeholder, and also a ",
+                           "signature's key for another; say ", Quoted(name + ":0"), " or ",
+                           Quoted(tensors.front() + ":0"));
+  }
+  return tensors;
+}
 
 bool IsForServing(const ModelBytes& bytes) {
   return bytes.format == v1::SAVED_MODEL || HasPartsOf(bytes, kCheckpointPrefix);

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "graphfold/v1/model.pb.h"
 #include "passes/base/resources.h"
 #include "passes/io/model_bytes.h"
@@ -19,5 +23,10 @@ bool IsForServing(const ModelBytes& bytes);
 // `model.meta`, and takes the inputs and outputs from the signatures that stay.
 absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                const Resources& resources, Model& model);
+
+// The tensors that `name` in an option means: the inputs with that key in the model's signatures,
+// or else the node.
+absl::StatusOr<std::vector<std::string>> TensorsMeantBy(const std::string& name,
+                                                        const Model& model);
 
 }  // namespace graphfold

@@ -45,6 +45,20 @@ std::string OpTable(const v1::Report& report, const Palette& palette) {
   return table.Text(palette);
 }
 
+// Sums that lack some nodes cannot be compared, since the two may lack different ones.
+std::string WorkTable(const v1::Report& report, const Palette& palette) {
+  const v1::WorkEstimate& before = report.before().work();
+  const v1::WorkEstimate& after = report.after().work();
+  if (before.activation_bytes() == 0 || before.nodes_left_out() + after.nodes_left_out() > 0)
+    return "";
+  Table table({"Estimate", "Before", "After"});
+  table.AddRow(
+      {"Multiply-adds", CountText(before.multiply_adds()), CountText(after.multiply_adds())});
+  table.AddRow(
+      {"Activations", BytesText(before.activation_bytes()), BytesText(after.activation_bytes())});
+  return table.Text(palette);
+}
+
 std::string Notes(const v1::Report& report, const Palette& palette) {
   std::string text;
   for (const std::string& note : report.notes()) {
@@ -131,7 +145,7 @@ std::string Headline(const v1::Report& report, const Palette& palette) {
 
 std::string ReportText(const v1::Report& report, const Palette& palette) {
   std::vector<std::string> sections = {PassTable(report, palette), OpTable(report, palette),
-                                       Notes(report, palette)};
+                                       WorkTable(report, palette), Notes(report, palette)};
   for (const RemarkGroup& group : RemarksByReason(report)) {
     sections.push_back(GroupText(group, palette));
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "passes/analysis/patterns.h"
 #include "passes/rewrite/identities.h"
 #include "passes/transforms/affine/weights.h"
 
@@ -30,6 +31,25 @@ void Remove(const Node& identity, bool keeps_value, Rewriter& rewriter) {
 
 bool WaitsFor(const Node& waiter, const Node& source) {
   return std::ranges::count(waiter.controls(), &source, &Link::node) > 0;
+}
+
+// Whether `weights` are stored in a narrower type, and too large for fold_constants to widen.
+bool AreStoredNarrow(Value weights, Constants& constants) {
+  const Value widened = Behind(weights, {Op::kIdentity, Op::kMul});
+  if (widened.node->op() != Op::kCast || !IsFloating(widened.node->input_type(0))) return false;
+  const ConstantFacts facts = *constants.Describe(weights);
+  return facts.stored_bytes > std::max(kSmallConstantBytes, facts.source_bytes);
+}
+
+// The factors as a tensor that broadcasts against weights of this shape.
+Tensor AsTensor(const ChannelFactors& scaling, const Shape& weights, DType dtype) {
+  Shape shape;
+  int64_t span = 1;
+  for (auto size = weights.rbegin(); span < scaling.inner * std::ssize(scaling.factors); ++size) {
+    shape.insert(shape.begin(), span < scaling.inner ? 1 : *size);
+    span *= *size;
+  }
+  return Tensor::OfDoubles(dtype, shape, scaling.factors);
 }
 
 }  // namespace
@@ -62,6 +82,18 @@ void FoldApplier::StoreScaled(const Absorption& absorption) {
     }
   }
   context_.graph().meter().Charge(absorption.scaling.factors.size() * sizeof(double));
+  const DType dtype = absorption.layer.dtype;
+  // Stored anew, they would either double in size or be rounded to 16 bits a second time.
+  if (AreStoredNarrow(layer.input(absorption.slot), context_.constants()) &&
+      FitIn(dtype, absorption.scaling.factors)) {
+    const Tensor factors = AsTensor(absorption.scaling, absorption.scaled->shape(), dtype);
+    const Node& constant = AddConstant(absl::StrCat(layer.name(), "/factors"), factors,
+                                       absorption.anchors, layer.device());
+    const Node& product = rewriter.Add(
+        absl::StrCat(layer.name(), scope_.weights_suffix),
+        Typed(Op::kMul, dtype, {layer.input(absorption.slot), constant.output()}), layer.device());
+    return rewriter.SetInput(layer, absorption.slot, product.output());
+  }
   const Node* weights = scope_.reuses_weights ? ExclusiveSource(layer, absorption.slot) : nullptr;
   if (weights != nullptr) {
     rewriter.Redefine(*weights, Constant(*absorption.scaled));
@@ -81,15 +113,16 @@ void FoldApplier::AddBias(const Absorption& absorption, const FoldPlan& plan) {
   const Node* host = absorption.bias_host;
   const absl::string_view device = (host != nullptr ? host : plan.steps.front().node)->device();
   context_.graph().meter().Charge(absorption.bias.size() * SizeOf(layer.dtype));
-  const Node& bias =
-      AddConstant(absl::StrCat(layer.node->name(), scope_.bias_suffix),
-                  Tensor::OfDoubles(layer.dtype, {std::ssize(absorption.bias)}, absorption.bias),
-                  absorption.anchors, device);
+  const Shape shape = absorption.bias_shape.value_or(Shape{std::ssize(absorption.bias)});
+  const Node& bias = AddConstant(absl::StrCat(layer.node->name(), scope_.bias_suffix),
+                                 Tensor::OfDoubles(layer.dtype, shape, absorption.bias),
+                                 absorption.anchors, device);
   Operation bias_add =
-      Typed(Op::kBiasAdd, layer.dtype,
+      Typed(absorption.bias_shape ? Op::kAddV2 : Op::kBiasAdd, layer.dtype,
             {host != nullptr ? host->input(0) : layer.node->output(), bias.output()});
-  bias_add.attrs.push_back(
-      {"data_format", layer.output_channel_axis == -1 ? channels_last_ : channels_first_});
+  const AttrValue& format = layer.output_channel_axis == -1 ? channels_last_ : channels_first_;
+  bias_add.attrs.push_back(absorption.bias_shape ? Attr{kBiasMark, AttrValue::Bool(true)}
+                                                 : Attr{"data_format", format});
   if (host != nullptr) return rewriter.Redefine(*host, std::move(bias_add));
   const Node& added = rewriter.Add(absorption.bias_add_name, std::move(bias_add), device);
   if (layer.node->pinned()) {
@@ -98,6 +131,16 @@ void FoldApplier::AddBias(const Absorption& absorption, const FoldPlan& plan) {
   } else {
     rewriter.ReplaceAllUsesWith(layer.node->output(), added.output());
   }
+}
+
+void FoldApplier::Respell(const Step& step, Op op, absl::string_view suffix,
+                          const StoredTensor& value) {
+  context_.graph().meter().Charge(value.stored_bytes());
+  const Node& node = *step.node;
+  const Node& constant =
+      AddConstant(absl::StrCat(node.name(), suffix), value, step.anchors, node.device());
+  const Value input = node.op() == Op::kIdentity ? node.input(0) : step.input();
+  context_.rewriter().Redefine(node, Typed(op, step.dtype, {input, constant.output()}));
 }
 
 void FoldApplier::Apply(const FoldPlan& plan) {
@@ -111,9 +154,12 @@ void FoldApplier::Apply(const FoldPlan& plan) {
     if (absorption.scaled) StoreScaled(absorption);
     if (!absorption.bias.empty()) AddBias(absorption, plan);
   }
+  const Step& last = plan.steps.front();
+  if (plan.remainder)
+    Respell(last, Op::kAddV2, "/shift",
+            plan.remainder->AsTensor(last.dtype, plan.remainder->shift));
   // The constants of the steps go first, since what they wait for would keep an Identity.
   rewriter.EraseOrphans();
-  const Step& last = plan.steps.front();
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
     if (step->node->op() == Op::kIdentity)
       Remove(*step->node, plan.backward && step->node == last.node, rewriter);
@@ -137,17 +183,10 @@ void FoldApplier::Shorten(absl::Span<const Step> steps) {
   const Affine affine = Composed(steps);
   const Step& first = steps.front();
   const Step& last = steps.back();
-  const auto become = [&](const Step& step, Op op, absl::string_view suffix,
-                          const StoredTensor& value) {
-    context_.graph().meter().Charge(value.stored_bytes());
-    const Node& constant = AddConstant(absl::StrCat(step.node->name(), suffix), value, step.anchors,
-                                       step.node->device());
-    rewriter.Redefine(*step.node, Typed(op, step.dtype, {step.input(), constant.output()}));
-  };
   const Lineage lineage = {std::ranges::find_if(steps, &Step::is_batch_norm)->statistics, true};
-  become(first, Op::kMul, "/scale",
-         StoredTensor(affine.AsTensor(first.dtype, affine.scale)).WithLineage(lineage));
-  if (affine.shifts()) become(last, Op::kAdd, "/shift", affine.AsTensor(last.dtype, affine.shift));
+  Respell(first, Op::kMul, "/scale",
+          StoredTensor(affine.AsTensor(first.dtype, affine.scale)).WithLineage(lineage));
+  if (affine.shifts()) Respell(last, Op::kAdd, "/shift", affine.AsTensor(last.dtype, affine.shift));
   const absl::Span<const Step> needless =
       steps.subspan(1, steps.size() - (affine.shifts() ? 2 : 1));
   for (const Step& step : needless) {

@@ -30,6 +30,8 @@ class FoldApplier {
   static void RememberCopy(const Absorption& absorption, const Node& weights,
                            std::vector<Copy>& copies);
   void StoreScaled(const Absorption& absorption);
+  // Makes `step` apply `op` to its data and `value`.
+  void Respell(const Step& step, Op op, absl::string_view suffix, const StoredTensor& value);
   void AddBias(const Absorption& absorption, const FoldPlan& plan);
   const Node& AddConstant(absl::string_view name, StoredTensor value, const NodeList& anchors,
                           absl::string_view device);

@@ -42,6 +42,27 @@ OrRefusal<Affine> Reshaped(const Node& node, const Affine& affine, const Shape& 
   return Refusal{Reason::kNotPerChannel, &node};
 }
 
+// DepthToSpace spreads the channels c, c + n, c + 2n and so on over the pixels of channel c.
+OrRefusal<Affine> Shuffled(const Node& node, const Affine& affine, const Shape& from,
+                           const Shape& to) {
+  const int axis = HasChannelsFirst(node) ? -3 : -1;
+  const int64_t channels = to.end()[axis];
+  if (channels < 1 || channels > kMostChannels) return Refusal{Reason::kShapeUnknown, &node};
+  if (affine.axis != axis || affine.size() != from.end()[axis])
+    return Refusal{Reason::kNotPerChannel, &node};
+  Affine moved = {{}, {}, axis, -axis};
+  for (int64_t i = 0; i < std::max(channels, affine.size()); ++i) {
+    const std::pair terms(affine.scale[i % affine.size()], affine.shift[i % affine.size()]);
+    if (i < channels) {
+      moved.scale.push_back(terms.first);
+      moved.shift.push_back(terms.second);
+    } else if (terms != std::pair(moved.scale[i % channels], moved.shift[i % channels])) {
+      return Refusal{Reason::kNotPerChannel, &node};
+    }
+  }
+  return moved;
+}
+
 // Carries `affine` between the output of an op and its first input.
 OrRefusal<Affine> Carry(const Node& node, const Crossing& crossing, Affine affine, bool forward,
                         PassContext& context) {
@@ -63,6 +84,10 @@ OrRefusal<Affine> Carry(const Node& node, const Crossing& crossing, Affine affin
     const std::optional<Reason> risk = forward ? std::nullopt : BroadcastRisk(affine, from);
     return risk ? Refusal{*risk, &node} : Reshaped(node, affine, *from, *to);
   }
+  if (crossing.form == Crossing::kShuffle) {
+    if (from->size() != 4 || to->size() != 4) return Refusal{Reason::kMalformed, &node};
+    return Shuffled(node, affine, *from, *to);
+  }
   const std::optional<AxisMap> axes = crossing.axes(in);
   if (!axes || axes->size() != output->size()) return Refusal{Reason::kShapeUnknown, &node};
   const int index = static_cast<int>(from->size()) + affine.axis;
@@ -74,42 +99,120 @@ OrRefusal<Affine> Carry(const Node& node, const Crossing& crossing, Affine affin
   return affine;
 }
 
-OrRefusal<std::vector<InputChange>> SplitOverConcat(const Node& node, const Affine& affine,
-                                                    PassContext& context) {
-  const ConcatSlots slots(node);
-  const std::optional<int> rank = context.shapes().RankOf(node.output());
-  const std::optional<Ints> axis = context.constants().IntsOf(node.input(slots.axis));
-  if (!rank || !axis) return Refusal{Reason::kShapeUnknown, &node};
-  const bool along = !affine.uniform() && AxisIndex(axis->front(), *rank) == *rank + affine.axis;
-  std::vector<InputChange> changes;
-  int64_t taken = 0;
-  for (int slot = slots.first; slot < slots.first + slots.count; ++slot) {
-    if (!along) {
-      changes.push_back({slot, affine});
-      continue;
+// A value and its parts along one axis: the output and the inputs of a concat, or the input and
+// the outputs of a split.
+class Partition {
+ public:
+  static OrRefusal<Partition> Of(const Node& node, PassContext& context) {
+    const OpRecord& record = RecordOf(node.op());
+    const bool joins = record.crossing.form == Crossing::kConcat;
+    Partition partition(node, context.shapes());
+    for (int slot = 0; slot < node.input_count(); ++slot) {
+      if (!IsDataSlot(node, slot)) continue;
+      partition.whole_slot_ = slot;
+      if (joins) partition.parts_.push_back({slot, node.input(slot)});
     }
-    const PartialShape shape = context.shapes().Of(node.input(slot));
-    const int64_t width =
-        shape && std::ssize(*shape) == *rank ? shape->end()[affine.axis] : kUnknownSize;
-    if (width < 1) return Refusal{Reason::kShapeUnknown, node.input(slot).node};
-    if (width > affine.size() - taken) return Refusal{Reason::kNotPerChannel, &node};
-    const auto part = [&](const std::vector<double>& terms) {
-      return std::vector<double>(terms.begin() + taken, terms.begin() + taken + width);
-    };
-    changes.push_back({slot, {part(affine.scale), part(affine.shift), affine.axis, affine.rank}});
-    taken += width;
+    if (!joins && node.output_count() > kMostOutputs) return Refusal{Reason::kNoLayer, &node};
+    for (int port = 0; !joins && port < node.output_count(); ++port)
+      partition.parts_.push_back({port, node.output(port)});
+    const Value whole = joins ? node.output() : node.input(partition.whole_slot_);
+    const std::optional<int> rank = context.shapes().RankOf(whole);
+    const std::optional<Ints> axes =
+        context.constants().IntsOf(node.input(record.axes.SlotIn(node)));
+    const std::optional<int> axis =
+        rank && axes && axes->size() == 1 ? AxisIndex(axes->front(), *rank) : std::nullopt;
+    if (!axis) return Refusal{Reason::kShapeUnknown, &node};
+    partition.rank_ = *rank;
+    partition.axis_ = *axis - *rank;
+    return partition;
   }
-  if (along && taken != affine.size()) return Refusal{Reason::kNotPerChannel, &node};
-  return changes;
+
+  // Of a split.
+  int whole_slot() const { return whole_slot_; }
+
+  // What each part undergoes if the whole undergoes `affine`.
+  OrRefusal<std::vector<Change>> OfParts(const Affine& affine) const {
+    const bool is_along = !affine.uniform() && affine.axis == axis_;
+    std::vector<Change> changes;
+    int64_t taken = 0;
+    for (const Part& part : parts_) {
+      if (!is_along) {
+        changes.push_back({part.index, affine});
+        continue;
+      }
+      const int64_t width = WidthOf(part);
+      if (width < 1) return Refusal{Reason::kShapeUnknown, part.value.node};
+      if (width > affine.size() - taken) return Refusal{Reason::kNotPerChannel, node_};
+      const auto share = [&](const std::vector<double>& terms) {
+        return std::vector<double>(terms.begin() + taken, terms.begin() + taken + width);
+      };
+      changes.push_back(
+          {part.index, {share(affine.scale), share(affine.shift), axis_, affine.rank}});
+      taken += width;
+    }
+    if (is_along && taken != affine.size()) return Refusal{Reason::kNotPerChannel, node_};
+    return changes;
+  }
+
+  // What the whole undergoes if one part undergoes `affine`, and the others stay as they are.
+  OrRefusal<Affine> OfWhole(int index, const Affine& affine) const {
+    if (affine.rank > rank_ || (!affine.uniform() && affine.axis != axis_))
+      return Refusal{Reason::kNotPerChannel, node_};
+    Affine whole = {{}, {}, axis_, -axis_};
+    for (const Part& part : parts_) {
+      const int64_t width = WidthOf(part);
+      if (width < 1 || width > kMostChannels - whole.size())
+        return Refusal{Reason::kShapeUnknown, part.value.node};
+      const Affine own = part.index == index ? affine : Affine();
+      if (!own.uniform() && own.size() != width) return Refusal{Reason::kNotPerChannel, node_};
+      const Affine spread = own.Spread(width);
+      whole.scale.insert(whole.scale.end(), spread.scale.begin(), spread.scale.end());
+      whole.shift.insert(whole.shift.end(), spread.shift.begin(), spread.shift.end());
+    }
+    return whole;
+  }
+
+ private:
+  struct Part {
+    int index;
+    Value value;
+  };
+
+  // Each part folds by itself and looks at all the others, which takes quadratic time.
+  static constexpr int kMostOutputs = 256;
+
+  Partition(const Node& node, Shapes& shapes) : node_(&node), shapes_(&shapes) {}
+
+  int64_t WidthOf(const Part& part) const {
+    const PartialShape shape = shapes_->Of(part.value);
+    return shape && std::ssize(*shape) == rank_ ? shape->end()[axis_] : kUnknownSize;
+  }
+
+  const Node* node_;
+  Shapes* shapes_;
+  std::vector<Part> parts_;
+  int whole_slot_ = 0;
+  int rank_ = 0;
+  // It counts from the end.
+  int axis_ = 0;
+};
+
+OrRefusal<std::vector<Change>> Only(int index, OrRefusal<Affine> affine) {
+  if (!affine.ok()) return affine.refusal();
+  return std::vector<Change>{{index, std::move(*affine)}};
+}
+
+bool Partitions(const Crossing& crossing) {
+  return crossing.form == Crossing::kConcat || crossing.form == Crossing::kSplit;
 }
 
 // scale * (a + b) + shift = (scale * a + shift) + scale * b
-OrRefusal<std::vector<InputChange>> SplitOverSum(const Node& node, const Affine& affine) {
+OrRefusal<std::vector<Change>> SplitOverSum(const Node& node, const Affine& affine) {
   // A bias after a sum would only move.
   if (!affine.scales()) return Refusal{Reason::kNoLayer, &node};
   Affine scale_only = affine;
   std::ranges::fill(scale_only.shift, 0);
-  std::vector<InputChange> changes = {{0, affine}};
+  std::vector<Change> changes = {{0, affine}};
   for (int slot = 1; slot < node.input_count(); ++slot) changes.push_back({slot, scale_only});
   return changes;
 }
@@ -131,33 +234,44 @@ std::optional<Reason> BroadcastRisk(const Affine& affine, const PartialShape& sh
   return size < 0 ? Reason::kShapeUnknown : Reason::kNotPerChannel;
 }
 
-OrRefusal<std::vector<InputChange>> CrossBackward(const Node& node, const Affine& affine,
-                                                  PassContext& context) {
+OrRefusal<std::vector<Change>> CrossBackward(Value output, const Affine& affine,
+                                             PassContext& context) {
+  const Node& node = *output.node;
   const Crossing& crossing = RecordOf(node.op()).crossing;
   if (!Allows(crossing, affine)) return Refusal{Reason::kDoesNotCommute, &node};
-  if (crossing.form == Crossing::kConcat) return SplitOverConcat(node, affine, context);
+  if (Partitions(crossing)) {
+    const OrRefusal<Partition> partition = Partition::Of(node, context);
+    if (!partition.ok()) return partition.refusal();
+    if (crossing.form == Crossing::kConcat) return partition->OfParts(affine);
+    return Only(partition->whole_slot(), partition->OfWhole(output.port, affine));
+  }
   if (crossing.form == Crossing::kSum) return SplitOverSum(node, affine);
   OrRefusal<Affine> carried = Carry(node, crossing, affine, false, context);
   if (!carried.ok()) return carried.refusal();
-  std::vector<InputChange> changes;
+  std::vector<Change> changes;
   for (int slot = 0; slot < (crossing.form == Crossing::kStack ? node.input_count() : 1); ++slot) {
     changes.push_back({slot, *carried});
   }
   return changes;
 }
 
-OrRefusal<Affine> CrossForward(const Node& node, int slot, const Affine& affine,
-                               PassContext& context) {
+OrRefusal<std::vector<Change>> CrossForward(const Node& node, int slot, const Affine& affine,
+                                            PassContext& context) {
   const Crossing& crossing = RecordOf(node.op()).crossing;
-  const bool joins = crossing.form == Crossing::kStack || crossing.form == Crossing::kConcat ||
-                     crossing.form == Crossing::kSum;
-  if (slot != 0 || joins) return Refusal{Reason::kNoLayer, &node};
+  if (Partitions(crossing) && IsDataSlot(node, slot)) {
+    const OrRefusal<Partition> partition = Partition::Of(node, context);
+    if (!partition.ok()) return partition.refusal();
+    if (crossing.form == Crossing::kSplit) return partition->OfParts(affine);
+    return Only(0, partition->OfWhole(slot, affine));
+  }
+  const bool joins = crossing.form == Crossing::kStack || crossing.form == Crossing::kSum;
+  if (slot != 0 || joins || Partitions(crossing)) return Refusal{Reason::kNoLayer, &node};
   if (!Allows(crossing, affine)) {
     return Refusal{crossing.commutes == Crossing::kNegativeScale ? Reason::kZeroPadding
                                                                  : Reason::kDoesNotCommute,
                    &node};
   }
-  return Carry(node, crossing, affine, true, context);
+  return Only(0, Carry(node, crossing, affine, true, context));
 }
 
 }  // namespace graphfold

@@ -10,20 +10,20 @@ namespace graphfold {
 
 bool IsCrossing(const Node& node);
 
-// What one input must undergo.
-struct InputChange {
-  int slot;
+// What one input must undergo, or what one output does.
+struct Change {
+  // The slot or the port.
+  int index;
   Affine affine;
 };
 
-// What the inputs of `node`, a crossing, must undergo for its output to undergo
-// `affine`.
-OrRefusal<std::vector<InputChange>> CrossBackward(const Node& node, const Affine& affine,
-                                                  PassContext& context);
+// What the inputs of a crossing must undergo for `output` to undergo `affine`.
+OrRefusal<std::vector<Change>> CrossBackward(Value output, const Affine& affine,
+                                             PassContext& context);
 
-// What the output of `node`, a crossing, undergoes if its input `slot` undergoes `affine`.
-OrRefusal<Affine> CrossForward(const Node& node, int slot, const Affine& affine,
-                               PassContext& context);
+// What the outputs of `node`, a crossing, undergo if its input `slot` undergoes `affine`.
+OrRefusal<std::vector<Change>> CrossForward(const Node& node, int slot, const Affine& affine,
+                                            PassContext& context);
 
 // Why `affine` might broadcast a value of this shape to a larger one, if it might.
 std::optional<Reason> BroadcastRisk(const Affine& affine, const PartialShape& shape);

@@ -100,7 +100,8 @@ class Engine {
       for (auto head = leftovers_.rbegin(); head != leftovers_.rend(); ++head) {
         GF_RETURN_IF_ERROR(context_.CheckLimits());
         const Chain chain = ChainAt(**head);
-        changed |= !chain.empty() && (FoldForward(chain) || Shorten(chain));
+        changed |=
+            !chain.empty() && (FoldForward(chain) || Shorten(chain) || FoldScaleForward(chain));
       }
       if (!changed) break;
     }
@@ -189,6 +190,20 @@ class Engine {
       PreferForwardRefusal(steps, plan.refusal());
     }
     return false;
+  }
+
+  // Leaves one sum of a batch norm that is a Mul and a sum. Other arithmetic keeps its order,
+  // unless it runs along the channels as a batch norm does.
+  bool FoldScaleForward(const Chain& chain) {
+    if (chain.size() < 2) return false;
+    const Steps steps = Steps(chain).last(2);
+    if (steps[0].node->op() != Op::kMul || !HasTrait(*steps[1].node, kAdds) ||
+        steps[0].affine.uniform() || steps[0].dtype != chain.front().input_dtype) {
+      return false;
+    }
+    const OrRefusal<FoldPlan> plan = PlanScaleForward(steps, scope_, context_);
+    if (plan.ok()) Apply("fold_scale_into_next_layer", steps, *plan);
+    return plan.ok();
   }
 
   // With no layer before it, what stops a batch norm at the next layer says more.

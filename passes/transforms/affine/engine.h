@@ -6,9 +6,6 @@
 
 namespace graphfold {
 
-// The attribute of a sum that stands for a BiasAdd on purpose, so that no fold makes it one again.
-inline constexpr absl::string_view kBiasMark = "_unfused_bias";
-
 // Every spelling of a batch norm, and all constant arithmetic, is a scale and a
 // shift per channel. A chain of them composes into one, which moves back through
 // the ops that commute with it until a layer absorbs it. What no earlier layer can

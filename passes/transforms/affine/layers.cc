@@ -1,6 +1,7 @@
 #include "passes/transforms/affine/layers.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "passes/ops/einsum.h"
 #include "passes/ops/op_record.h"
@@ -16,6 +17,10 @@ int64_t Ins(const Layer& layer, const Shape& weights) {
 }
 int64_t Outs(const Layer& layer, const Shape& weights) {
   return weights.end()[layer.weights_transposed ? -2 : -1];
+}
+
+int64_t Channels(const Layer& layer, const Shape& weights) {
+  return Outs(layer, weights) * (layer.kind == Kind::kDepthwise ? Ins(layer, weights) : 1);
 }
 
 // The input channel that weight [in, out] reads, of `channels` in all. Each group
@@ -43,6 +48,7 @@ std::optional<Layer> Layer::Of(const Node& node) {
     if (!dense) return std::nullopt;
     layer.weights_transposed = dense->weights_transposed;
     layer.may_give_vector = true;
+    layer.output_axes = dense->output_axes;
     return layer;
   }
   if (form.kind == Kind::kMatrix) {
@@ -62,10 +68,27 @@ std::optional<Layer> Layer::Of(const Node& node) {
   return layer;
 }
 
+std::optional<Layer> Layer::WithWeightsOnTheLeft() const {
+  if (kind != Kind::kMatrix || node->op() == Op::kEinsum) return std::nullopt;
+  Layer mirrored = *this;
+  std::swap(mirrored.data_slot, mirrored.weights_slot);
+  mirrored.weights_transposed = input_channel_axis == -1;
+  mirrored.input_channel_axis = weights_transposed ? -1 : -2;
+  mirrored.output_channel_axis = -2;
+  return mirrored;
+}
+
+Shape Layer::WithOneOutputAxis(const Shape& weights) const {
+  Shape merged(weights.begin(), weights.end() - output_axes);
+  merged.push_back(*ElementCount(absl::MakeSpan(weights).last(output_axes)));
+  return merged;
+}
+
 std::optional<int64_t> Layer::OutputChannels(const Shape& weights) const {
-  const bool rank_fits = rank == 0 ? weights.size() >= 2 : std::ssize(weights) == rank;
+  const bool rank_fits =
+      rank == 0 ? std::ssize(weights) > output_axes : std::ssize(weights) == rank;
   if (!rank_fits || ElementCount(weights).value_or(0) == 0) return std::nullopt;
-  return Outs(*this, weights) * (kind == Kind::kDepthwise ? Ins(*this, weights) : 1);
+  return Channels(*this, weights);
 }
 
 int64_t Layer::InputChannelsPerGroup(const Shape& weights) const { return Ins(*this, weights); }
@@ -98,7 +121,7 @@ std::vector<double> Layer::ResponseTo(const Tensor& weights, absl::Span<const do
   const int64_t rows = shape.end()[-2];
   const int64_t columns = shape.back();
   const bool grouped = std::ssize(shift) != Ins(*this, shape);
-  std::vector<double> response(*OutputChannels(shape));
+  std::vector<double> response(Channels(*this, shape));
   for (int64_t row = 0; row * columns < weights.size(); ++row) {
     const int64_t outer = row % rows;
     for (int64_t column = 0; column < columns; ++column) {

@@ -10,12 +10,22 @@
 
 namespace graphfold {
 
+// The attribute of a sum that stands for a BiasAdd on purpose, so that no fold makes it one again.
+inline constexpr absl::string_view kBiasMark = "_unfused_bias";
+
 // A node that is linear in its data and in its weights: a convolution of any
 // kind, or a matrix product. It is the LayerForm of its op, with the node's
 // attributes applied. Axes of data and output count from the end (-1 is the last).
 struct Layer {
   // Nothing for another op, or for attributes that make no sense.
   static std::optional<Layer> Of(const Node& node);
+
+  // The same MatMul or BatchMatMul, with its first input for the weights; nothing for another op.
+  std::optional<Layer> WithWeightsOnTheLeft() const;
+
+  // The shape of the weights with all their output axes as one. The functions on input channels
+  // take this.
+  Shape WithOneOutputAxis(const Shape& weights) const;
 
   // How many output channels weights of this shape make; nothing if the shape
   // does not suit the layer. The rest take only shapes that do.
@@ -50,6 +60,8 @@ struct Layer {
   // Whether the weights end in [out, in] and not [in, out].
   bool weights_transposed = false;
   bool may_give_vector = false;
+  // Attention's Einsum has two, for its heads and their channels.
+  int output_axes = 1;
 };
 
 }  // namespace graphfold

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "passes/analysis/batch_norm.h"
 #include "passes/transforms/affine/crossings.h"
@@ -18,13 +19,13 @@ using Verdict = std::optional<Refusal>;
 
 // A value that must undergo, or that undergoes, `affine`.
 struct WorkItem {
-  const Node* node;
+  Value value;
   // The node that the search came from, and the input that joins the two.
   const Node* from;
   int slot;
   Affine affine;
   int distance = 0;
-  // Going back: the step that could become a BiasAdd, if `node` is a layer.
+  // Going back: the step that could become a BiasAdd, if the value is a layer's.
   const Node* bias_host = nullptr;
 };
 
@@ -38,44 +39,57 @@ class Planner {
     worklist_.push_back(std::move(start));
     for (size_t i = 0; i < worklist_.size(); ++i) {
       WorkItem item = std::move(worklist_[i]);
-      if (item.distance > kFarthest) return Refusal{Reason::kNoLayer, item.node};
-      if (const Verdict refusal = (this->*visit)(std::move(item))) return *refusal;
+      if (item.distance > kFarthest) return Refusal{Reason::kNoLayer, item.value.node};
+      const Verdict refusal = (this->*visit)(std::move(item));
+      if (refusal) return product_ == nullptr ? *refusal : Refusal{Reason::kNoLayer, product_};
     }
     return std::move(plan_);
   }
 
   Verdict VisitBackward(WorkItem item) {
-    const Node& node = *item.node;
+    const Node& node = *item.value.node;
     const std::optional<Layer> layer = LayerAt(node);
+    const bool only_scales = item.affine.uniform() && !item.affine.shifts();
+    if (!layer && only_scales && context_.constants().IsConstant(item.value))
+      return AbsorbInConstant(item);
     std::optional<OrRefusal<Step>> step = layer ? std::nullopt : StepOf(node, scope_, context_);
     if (step && step->ok() && node.op() == Op::kCast) step.reset();
+    // A sum with a constant of several axes is no step, but one factor can go into both terms.
+    if (step && !step->ok() && step->refusal().reason == Reason::kNotPerChannel && only_scales &&
+        MayCross(node)) {
+      step.reset();
+    }
     if (!layer && !step && !MayCross(node))
       return Refusal{IsKnownToEngine(node) ? Reason::kNotAttempted : Reason::kNoLayer, &node};
     if (step && !step->ok()) {
       return HasTrait(node, kBatchNorm) ? Refusal{Reason::kNoLayer, &node} : step->refusal();
     }
-    if (const Verdict refusal = ChangeRefusal(node, *item.from))
+    if (const Verdict refusal = ChangeRefusal(item.value, *item.from))
       return RefusalForSharedValue(*refusal, layer.has_value(), item);
     if (layer) return AbsorbOutput(*layer, item);
     if (step) return ComposeWithEarlierStep(std::move(**step), item);
-    OrRefusal<std::vector<InputChange>> changes = CrossBackward(node, item.affine, context_);
+    OrRefusal<std::vector<Change>> changes = CrossBackward(item.value, item.affine, context_);
     if (!changes.ok()) return changes.refusal();
-    for (InputChange& change : *changes) {
-      worklist_.push_back({node.input(change.slot).node, &node, change.slot,
-                           std::move(change.affine), item.distance + 1});
+    has_crossed_split_ |= RecordOf(node.op()).crossing.form == Crossing::kSplit;
+    for (Change& change : *changes) {
+      worklist_.push_back({node.input(change.index), &node, change.index, std::move(change.affine),
+                           item.distance + 1});
     }
     return std::nullopt;
   }
 
-  // `item.node` is a value that undergoes the scaling; each of its readers must take it.
+  // `item.value` undergoes the scaling; each of its readers must take it.
   Verdict VisitForward(WorkItem item) {
-    const Node& node = *item.node;
-    if (node.pinned())
+    const Node& node = *item.value.node;
+    if (node.opaque() || node.requested(item.value.port))
       return Refusal{node.opaque() ? Reason::kValueFed : Reason::kValueRequested, &node};
-    const std::vector<Link> readers = ValueReaders(node);
+    const std::vector<Link> readers = ValueReaders(item.value);
     if (readers.empty()) return Refusal{Reason::kNoLayer, &node};
     for (const Link& use : readers) {
       const Node& reader = *use.node;
+      // Two ways into one concat would each plan as if the other changed nothing.
+      const bool is_first_visit = reached_.insert(&reader).second;
+      if (!is_first_visit) return Refusal{Reason::kNoLayer, &reader};
       if (const std::optional<Layer> layer = LayerAt(reader);
           layer && use.slot == layer->data_slot) {
         if (const Verdict refusal = AbsorbInput(*layer, item.affine)) return refusal;
@@ -83,18 +97,26 @@ class Planner {
       }
       if (reader.op() != Op::kIdentity && !MayCross(reader))
         return Refusal{Reason::kNoLayer, &reader};
-      OrRefusal<Affine> affine = reader.op() == Op::kIdentity
-                                     ? item.affine
-                                     : CrossForward(reader, use.slot, item.affine, context_);
-      if (!affine.ok()) return affine.refusal();
-      worklist_.push_back({&reader, &node, use.slot, std::move(*affine), item.distance + 1});
+      OrRefusal<std::vector<Change>> changes =
+          reader.op() == Op::kIdentity ? std::vector<Change>{{0, item.affine}}
+                                       : CrossForward(reader, use.slot, item.affine, context_);
+      if (!changes.ok()) return changes.refusal();
+      for (Change& change : *changes) {
+        worklist_.push_back({reader.output(change.index), &node, use.slot, std::move(change.affine),
+                             item.distance + 1});
+      }
     }
     return std::nullopt;
   }
 
  private:
   std::optional<Layer> LayerAt(const Node& node) const {
-    return scope_.layers.Has(node.op()) ? Layer::Of(node) : std::nullopt;
+    const std::optional<Layer> layer =
+        scope_.layers.Has(node.op()) ? Layer::Of(node) : std::nullopt;
+    Constants& constants = context_.constants();
+    if (!layer || constants.IsConstant(node.input(1)) || !constants.IsConstant(node.input(0)))
+      return layer;
+    return layer->WithWeightsOnTheLeft().value_or(*layer);
   }
 
   bool MayCross(const Node& node) const {
@@ -109,8 +131,8 @@ class Planner {
 
   // That an op in between is shared is worth saying only if the scaling could have crossed it.
   Refusal RefusalForSharedValue(Refusal refusal, bool is_layer, const WorkItem& item) {
-    if (is_layer || item.node->opaque() || !MayCross(*item.node)) return refusal;
-    const auto changes = CrossBackward(*item.node, item.affine, context_);
+    if (is_layer || item.value.node->opaque() || !MayCross(*item.value.node)) return refusal;
+    const auto changes = CrossBackward(item.value, item.affine, context_);
     return changes.ok() ? refusal : changes.refusal();
   }
 
@@ -120,7 +142,7 @@ class Planner {
     if (!both) return Refusal{Reason::kNotPerChannel, step.node};
     if (CancelsLargeShift(step.affine, item.affine, step.dtype))
       return Refusal{Reason::kPrecisionLoss, step.node};
-    worklist_.push_back({step.input().node, step.node, step.data_slot, *std::move(both),
+    worklist_.push_back({step.input(), step.node, step.data_slot, *std::move(both),
                          item.distance + 1,
                          item.bias_host != nullptr ? item.bias_host : step.node});
     plan_.steps.push_back(std::move(step));
@@ -144,39 +166,61 @@ class Planner {
     return shape ? shape->end()[layer.output_channel_axis] : kUnknownSize;
   }
 
+  Verdict AbsorbInConstant(const WorkItem& item) {
+    const DType dtype = item.value.dtype();
+    const OrRefusal<ConstantValue> constant = WeightsOf(*item.from, item.slot, dtype, context_);
+    if (!constant.ok()) return constant.refusal();
+    return Finish({.layer = {.node = item.from, .dtype = dtype},
+                   .slot = item.slot,
+                   .scaling = {item.affine.scale}},
+                  *constant);
+  }
+
+  // A layer is linear in its data too, so one factor can go there if the weights cannot take it.
+  // This is how attention's scale reaches the query's weights.
+  bool MayScaleData(const Layer& layer, const Affine& affine, Refusal refusal) const {
+    if (!affine.uniform() || affine.shifts()) return false;
+    if (context_.constants().IsConstant(layer.node->input(layer.data_slot))) return true;
+    // An activation of 16 bits has no range to spare.
+    return refusal.reason == Reason::kNoLayer && scope_.crossings.Has(layer.node->op()) &&
+           SizeOf(layer.dtype) >= sizeof(float);
+  }
+
   // layer(x, w) * scale + shift = layer(x, w * scale) + shift
   Verdict AbsorbOutput(const Layer& layer, const WorkItem& item) {
     const Node& node = *layer.node;
     const Affine& affine = item.affine;
     if (const Verdict refusal = DeviceRefusal(node)) return refusal;
-    const bool data_is_constant = context_.constants().IsConstant(node.input(layer.data_slot));
+    const Value data = node.input(layer.data_slot);
     Absorption absorption{.layer = layer, .slot = layer.weights_slot, .bias_host = item.bias_host};
-    OrRefusal<ConstantValue> constant = WeightsOf(node, absorption.slot, layer.dtype, context_);
-    if (constant.ok() && data_is_constant && scope_.spares_constant_layers)
+    const OrRefusal<ConstantValue> constant =
+        WeightsOf(node, absorption.slot, layer.dtype, context_);
+    if (constant.ok() && scope_.spares_constant_layers && context_.constants().IsConstant(data))
       return Refusal{Reason::kNotAttempted, &node};
-    // A layer is linear in its data too.
-    const bool into_data =
-        !constant.ok() && data_is_constant && affine.uniform() && !affine.shifts();
-    if (into_data) {
-      absorption.slot = layer.data_slot;
-      constant = WeightsOf(node, absorption.slot, layer.dtype, context_);
-    }
-    if (!constant.ok()) return constant.refusal();
-
-    const Shape& shape = constant->stored.shape();
-    const std::optional<int64_t> channels = into_data ? 1 : layer.OutputChannels(shape);
-    if (!channels) return Refusal{Reason::kMalformed, &node};
-    const int lowest_rank = layer.may_give_vector ? 1 : 2;
+    if (!constant.ok() && !MayScaleData(layer, affine, constant.refusal()))
+      return constant.refusal();
+    const int lowest_rank = layer.may_give_vector ? 0 : 2;
     const int rank =
         layer.rank > 0 ? layer.rank : context_.shapes().RankOf(node.output()).value_or(lowest_rank);
-    if (affine.rank > rank || (!affine.uniform() && (affine.axis != layer.output_channel_axis ||
-                                                     affine.size() != *channels))) {
+    if (affine.rank > std::max(rank, constant.ok() ? 1 : 0))
       return Refusal{Reason::kNotPerChannel, &node};
+    if (!constant.ok()) {
+      if (!context_.constants().IsConstant(data) && product_ == nullptr) product_ = &node;
+      worklist_.push_back({data, &node, layer.data_slot, {affine.scale}, item.distance + 1});
+      return std::nullopt;
     }
+
+    const Shape& shape = constant->stored.shape();
+    const std::optional<int64_t> channels = layer.OutputChannels(shape);
+    if (!channels) return Refusal{Reason::kMalformed, &node};
+    if (!affine.uniform() &&
+        (affine.axis != layer.output_channel_axis || affine.size() != *channels))
+      return Refusal{Reason::kNotPerChannel, &node};
     if (affine.scales()) {
-      const Affine spread = affine.Spread(*channels);
-      absorption.scaling =
-          into_data ? ChannelFactors{spread.scale} : layer.ScalingOutput(shape, spread.scale);
+      // Each part would make a copy of its own, as in each step of an unrolled LSTM.
+      if (has_crossed_split_ && ExclusiveSource(node, absorption.slot) == nullptr)
+        return Refusal{Reason::kValueShared, node.input(absorption.slot).node};
+      absorption.scaling = layer.ScalingOutput(shape, affine.Spread(*channels).scale);
     }
     if (affine.shifts() || scope_.keeps_zero_bias) {
       // The filter of a transposed convolution shows the channels of one group only.
@@ -201,8 +245,8 @@ class Planner {
     const OrRefusal<ConstantValue> weights =
         WeightsOf(node, absorption.slot, layer.dtype, context_);
     if (!weights.ok()) return weights.refusal();
-    const Shape& shape = weights->stored.shape();
-    if (!layer.OutputChannels(shape)) return Refusal{Reason::kMalformed, &node};
+    if (!layer.OutputChannels(weights->stored.shape())) return Refusal{Reason::kMalformed, &node};
+    const Shape shape = layer.WithOneOutputAxis(weights->stored.shape());
     if (!affine.uniform() &&
         (affine.axis != layer.input_channel_axis || !layer.Reads(shape, affine.size()))) {
       return Refusal{Reason::kNotPerChannel, &node};
@@ -222,9 +266,29 @@ class Planner {
       if (RisksCancellation(affine, layer.dtype)) return Refusal{Reason::kPrecisionLoss, &node};
       const std::optional<Tensor> loaded = context_.constants().Load(*weights);
       if (!loaded) return Refusal{Reason::kTooLarge, &node};
-      absorption.bias = layer.ResponseTo(*loaded, spread.shift);
+      absorption.bias =
+          layer.ResponseTo(*Tensor::View(layer.dtype, shape, loaded->bytes()), spread.shift);
+      if (layer.output_axes > 1) {
+        absorption.bias_shape =
+            Shape(loaded->shape().end() - layer.output_axes, loaded->shape().end());
+        JoinWideBias(absorption);
+      }
     }
     return Finish(std::move(absorption), *weights);
+  }
+
+  // A bias of several axes is no step, so no later fold would join it with the layer's own.
+  void JoinWideBias(Absorption& absorption) {
+    const Node& node = *absorption.layer.node;
+    if (node.pinned() || node.uses().size() != 1) return;
+    const auto [sum, slot] = node.uses().front();
+    if (!HasTrait(*sum, kAdds) || sum->opaque() || slot != 0) return;
+    const std::optional<ConstantFacts> own = context_.constants().Describe(sum->input(1));
+    if (!own || own->shape != absorption.bias_shape || !own->anchors.empty()) return;
+    const std::optional<Tensor> terms = context_.constants().TensorOf(sum->input(1));
+    if (!terms || terms->dtype() != absorption.layer.dtype) return;
+    for (int64_t i = 0; i < terms->size(); ++i) absorption.bias[i] += terms->DoubleAt(i);
+    absorption.bias_host = sum;
   }
 
   Verdict Finish(Absorption absorption, const ConstantValue& constant) {
@@ -245,6 +309,9 @@ class Planner {
       if (!scaled.ok()) return scaled.refusal();
       absorption.scaled = std::move(*scaled);
     }
+    // The channels are the rows, along which no BiasAdd runs.
+    if (absorption.layer.weights_slot == 0)
+      absorption.bias_shape = {std::ssize(absorption.bias), 1};
     absorption.anchors = constant.anchors;
     if (absorption.bias_add_name.empty())
       absorption.bias_add_name = absl::StrCat(node.name(), "/biasadd");
@@ -256,20 +323,15 @@ class Planner {
   PassContext& context_;
   FoldPlan plan_;
   std::vector<WorkItem> worklist_;
+  // Going back: the first product of two activations on the way, which any refusal is then about.
+  const Node* product_ = nullptr;
+  bool has_crossed_split_ = false;
+  // Going forward.
+  absl::flat_hash_set<const Node*> reached_;
 };
 
-}  // namespace
-
-OrRefusal<FoldPlan> PlanBackward(absl::Span<const Step> steps, const FoldScope& scope,
-                                 PassContext& context) {
-  const Step& first = steps.front();
-  return Planner(steps, scope, context)
-      .Run({first.input().node, first.node, first.data_slot, Composed(steps), 0, steps.back().node},
-           &Planner::VisitBackward);
-}
-
-OrRefusal<FoldPlan> PlanForward(absl::Span<const Step> steps, const FoldScope& scope,
-                                PassContext& context) {
+OrRefusal<FoldPlan> PlanToMoveForward(absl::Span<const Step> steps, Affine affine,
+                                      const FoldScope& scope, PassContext& context) {
   // Without a step that broadcast its input, the layer would get a smaller one.
   for (const Step& step : steps) {
     const Op op = step.node->op();
@@ -280,7 +342,36 @@ OrRefusal<FoldPlan> PlanForward(absl::Span<const Step> steps, const FoldScope& s
     }
   }
   return Planner(steps, scope, context)
-      .Run({steps.back().node, nullptr, 0, Composed(steps)}, &Planner::VisitForward);
+      .Run({steps.back().node->output(), nullptr, 0, std::move(affine)}, &Planner::VisitForward);
+}
+
+}  // namespace
+
+OrRefusal<FoldPlan> PlanBackward(absl::Span<const Step> steps, const FoldScope& scope,
+                                 PassContext& context) {
+  const Step& first = steps.front();
+  return Planner(steps, scope, context)
+      .Run({first.input(), first.node, first.data_slot, Composed(steps), 0, steps.back().node},
+           &Planner::VisitBackward);
+}
+
+OrRefusal<FoldPlan> PlanForward(absl::Span<const Step> steps, const FoldScope& scope,
+                                PassContext& context) {
+  return PlanToMoveForward(steps, Composed(steps), scope, context);
+}
+
+OrRefusal<FoldPlan> PlanScaleForward(absl::Span<const Step> steps, const FoldScope& scope,
+                                     PassContext& context) {
+  Affine scaling = Composed(steps);
+  Affine remainder = scaling;
+  for (int64_t i = 0; i < scaling.size(); ++i) remainder.shift[i] /= scaling.scale[i];
+  std::ranges::fill(scaling.shift, 0);
+  std::ranges::fill(remainder.scale, 1);
+  if (!remainder.finite() || HasLargeShift(remainder, steps.back().dtype))
+    return Refusal{Reason::kPrecisionLoss, steps.back().node};
+  OrRefusal<FoldPlan> plan = PlanToMoveForward(steps, std::move(scaling), scope, context);
+  if (plan.ok()) plan->remainder = std::move(remainder);
+  return plan;
 }
 
 }  // namespace graphfold

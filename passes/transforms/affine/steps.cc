@@ -118,6 +118,10 @@ std::optional<OrRefusal<Step>> ArithmeticStep(Step step, bool either_side, PassC
   return step;
 }
 
+bool ReadsElements(const Link& use, Value value) {
+  return use.node->input(use.slot) == value && !HasTrait(*use.node, kMeasuresShape);
+}
+
 bool Holds(DType wide, DType narrow) { return wide == narrow || SizeOf(wide) > SizeOf(narrow); }
 
 // How many steps of `chain` come before a large shift that a later step takes away again.
@@ -153,20 +157,21 @@ std::optional<OrRefusal<Step>> StepOf(const Node& node, const FoldScope& scope,
   return step;
 }
 
-std::vector<Link> ValueReaders(const Node& node) {
+std::vector<Link> ValueReaders(Value value) {
   std::vector<Link> readers;
-  for (const Link& use : node.uses()) {
-    if (!HasTrait(*use.node, kMeasuresShape)) readers.push_back(use);
+  for (const Link& use : value.node->uses()) {
+    if (ReadsElements(use, value)) readers.push_back(use);
   }
   return readers;
 }
 
-std::optional<Refusal> ChangeRefusal(const Node& node, const Node& reader) {
+std::optional<Refusal> ChangeRefusal(Value value, const Node& reader) {
+  const Node& node = *value.node;
   if (node.opaque()) return Refusal{Reason::kValueFed, &node};
-  if (node.requested()) return Refusal{Reason::kValueRequested, &node};
+  if (node.requested(value.port)) return Refusal{Reason::kValueRequested, &node};
   bool seen = false;
   for (const Link& use : node.uses()) {
-    if (HasTrait(*use.node, kMeasuresShape)) continue;
+    if (!ReadsElements(use, value)) continue;
     if (use.node != &reader || std::exchange(seen, true))
       return Refusal{Reason::kValueShared, use.node};
   }
@@ -187,7 +192,7 @@ Chain ChainFrom(Step first, const FoldScope& scope, PassContext& context) {
       axis = {affine.axis, affine.size()};
     }
     const Step& step = chain.emplace_back(std::move(**next));
-    const std::vector<Link> readers = ValueReaders(*step.node);
+    const std::vector<Link> readers = ValueReaders(step.node->output());
     // Even a reader of its shape would notice if a value changed its type.
     if (readers.size() != 1 || step.node->pinned() ||
         (step.dtype != base && step.node->uses().size() > 1))

@@ -34,11 +34,11 @@ struct Step {
 std::optional<OrRefusal<Step>> StepOf(const Node& node, const FoldScope& scope,
                                       PassContext& context);
 
-// The readers of output 0 of `node`, but for those that read only its shape.
-std::vector<Link> ValueReaders(const Node& node);
+// The readers of `value`, but for those that read only its shape.
+std::vector<Link> ValueReaders(Value value);
 
-// Why output 0 of `node` may not change, if it matters to anything but `reader`.
-std::optional<Refusal> ChangeRefusal(const Node& node, const Node& reader);
+// Why `value` may not change, if it matters to anything but `reader`.
+std::optional<Refusal> ChangeRefusal(Value value, const Node& reader);
 
 // Steps in a row, each of which only the next one reads. They run along one axis,
 // and end in the type that they began in, with only wider types in between.

@@ -12,10 +12,23 @@
 namespace graphfold {
 namespace {
 
-// A result of this size is always worth storing.
-constexpr size_t kSmallResult = 4096;
 // How much of an expression is searched for weights that would be stored twice.
 constexpr size_t kMostSourcesSearched = 64;
+
+// The nodes that read nothing but Consts and one another, producers first.
+NodeList NodesBehindConstsAlone(const Graph& graph) {
+  NodeList nodes;
+  std::vector<bool> is_listed(graph.id_limit());
+  const auto may_be_constant = [&](const Input& input) {
+    return input.node->op() == Op::kConst || is_listed[input.node->id()];
+  };
+  for (const Node* node : graph.ProducersFirst()) {
+    if (node->inputs().empty() || !std::ranges::all_of(node->inputs(), may_be_constant)) continue;
+    is_listed[node->id()] = true;
+    nodes.push_back(node);
+  }
+  return nodes;
+}
 
 class ConstantFolder {
  public:
@@ -23,11 +36,7 @@ class ConstantFolder {
       : context_(context), constants_(context.constants()) {}
 
   absl::Status Run() {
-    NodeList candidates;
-    for (const Node* node : context_.graph().ProducersFirst()) {
-      GF_RETURN_IF_ERROR(context_.CheckLimits());
-      if (IsCandidate(*node)) candidates.push_back(node);
-    }
+    NodeList candidates = NodesBehindConstsAlone(context_.graph());
     // Readers can share a Const, where a copy for each would grow the model. Going forward,
     // each reader is moved once.
     for (const Node* node : candidates) {
@@ -63,7 +72,7 @@ class ConstantFolder {
     size_t bytes = 0;
     for (int port = 0; port < outputs; ++port)
       bytes += constants_.Describe(node.output(port))->stored_bytes;
-    const bool is_large = bytes > kSmallResult;
+    const bool is_large = bytes > kSmallConstantBytes;
     if (is_large && (bytes > first.source_bytes || SourcesStay(node))) return;
 
     Rewriter& rewriter = context_.rewriter();
@@ -90,7 +99,7 @@ class ConstantFolder {
     for (size_t i = 0; i < sources.size() && i < kMostSourcesSearched; ++i) {
       for (const Input& input : sources[i]->inputs()) {
         const std::optional<ConstantFacts> source = constants_.Describe(input);
-        if (!source || source->stored_bytes <= kSmallResult) continue;
+        if (!source || source->stored_bytes <= kSmallConstantBytes) continue;
         if (input.node->pinned() || HasVaryingReader(*input.node)) return true;
         sources.push_back(input.node);
       }

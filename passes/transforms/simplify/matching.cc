@@ -53,22 +53,55 @@ bool ReplaceWithInput(const Node& node, int slot, PassContext& context) {
   return true;
 }
 
+void MergeIntoInput(const Node& node, PassContext& context) {
+  Rewriter& rewriter = context.rewriter();
+  Replace(node, Typed(Op::kIdentity, node.output_type(), {node.input(0)}), {}, context);
+  if (!MergeIdentityIntoInput(node, rewriter)) BypassIdentity(node, rewriter);
+}
+
 bool MayDropInput(const Node& node, int slot, PassContext& context) {
   return context.constants().IsConstant(node.input(slot)) ||
          !context.control_flow().HasGuard(*node.input(slot).node, kInControlFlow | kWritesState);
 }
 
+bool MayReadInstead(const Node& node, int slot, Value kept, PassContext& context) {
+  if (MayDropInput(node, slot, context)) return true;
+  const ControlFlow& flow = context.control_flow();
+  if (!flow.IsAsDeepAs(*kept.node, node) || IsEnter(kept.node->op())) return false;
+  return flow.HasGuard(*kept.node, kWritesState) ||
+         !flow.HasGuard(*node.input(slot).node, kWritesState);
+}
+
 Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
-                        const Tensor& value, PassContext& context) {
+                        const StoredTensor& value, PassContext& context) {
   Rewriter& rewriter = context.rewriter();
-  const Node& added =
-      rewriter.Add(absl::StrCat(reader.name(), suffix), Constant(value), reader.device());
+  const Node& added = *AddHelper(reader, suffix, Constant(value), rewriter).node;
   if (const std::optional<ConstantFacts> constant = context.constants().Describe(sibling)) {
     rewriter.AddControls(added, constant->anchors);
   } else if (context.graph().Has(Op::kEnter) || context.graph().Has(Op::kRefEnter)) {
     rewriter.AddControl(added, *sibling.node);
   }
   return added.output();
+}
+
+Value AddHelper(const Node& reader, absl::string_view suffix, Operation operation,
+                Rewriter& rewriter) {
+  const std::string name = absl::StrCat(reader.name(), suffix);
+  return rewriter.Add(name, std::move(operation), reader.device()).output();
+}
+
+Tensor IntVector(absl::Span<const int64_t> values) {
+  return Tensor::OfInts(DType::kInt32, {std::ssize(values)}, values);
+}
+
+Attrs AttrsWithoutShapes(const Node& node) {
+  Attrs attrs(node.attrs().begin(), node.attrs().end());
+  EraseAttr(attrs, "_output_shapes");
+  return attrs;
+}
+
+void ForgetAnnotatedShapes(const Node& node, Rewriter& rewriter) {
+  rewriter.RemoveAttr(node, "_output_shapes");
 }
 
 }  // namespace graphfold

@@ -24,12 +24,31 @@ void Replace(const Node& node, Operation operation, const NodeList& absorbed, Pa
 // does.
 bool ReplaceWithInput(const Node& node, int slot, PassContext& context);
 
+// Removes `node`, whose first input has taken over its work, and gives that node its name.
+void MergeIntoInput(const Node& node, PassContext& context);
+
 // Whether `node` may stop reading its input `slot`, whose value it does not need. It may not, if
 // that alone keeps it in a branch or loop, or makes a side effect run.
 bool MayDropInput(const Node& node, int slot, PassContext& context);
 
+// The same for a node that goes on depending on `kept`. That holds it in place just as well, if
+// it lies as deep in branches and loops, and comes after side effects if the input does.
+bool MayReadInstead(const Node& node, int slot, Value kept, PassContext& context);
+
 // Adds a Const for `reader`, in the branch and loop frame of `sibling`, another of its inputs.
 Value AddConstantBeside(const Node& reader, Value sibling, absl::string_view suffix,
-                        const Tensor& value, PassContext& context);
+                        const StoredTensor& value, PassContext& context);
+
+// Adds a node that helps to compute `reader`, and takes its name and device from it.
+Value AddHelper(const Node& reader, absl::string_view suffix, Operation operation,
+                Rewriter& rewriter);
+
+// An int32 vector, such as axes or a shape.
+Tensor IntVector(absl::Span<const int64_t> values);
+
+// The attributes of `node` that still hold once its output has another shape.
+Attrs AttrsWithoutShapes(const Node& node);
+// Call this for a node whose output changes its shape. TensorFlow refuses a stale annotation.
+void ForgetAnnotatedShapes(const Node& node, Rewriter& rewriter);
 
 }  // namespace graphfold

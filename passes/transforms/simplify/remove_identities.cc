@@ -37,12 +37,39 @@ bool RemoveIdentityN(const Node& node, PassContext& context) {
   return true;
 }
 
+// IdentityN(x, y, z) => IdentityN(x, z), if nothing reads y or needs it to run. Such a node ends
+// an inlined call, and would keep every result of the function alive.
+bool DropUnreadOutputs(const Node& node, PassContext& context) {
+  if (node.pinned() || node.uses().empty() || node.attr("_gradient_op_type") != nullptr)
+    return false;
+  const std::vector<Link> uses(node.uses().begin(), node.uses().end());
+  std::vector<bool> is_read(node.input_count());
+  for (const Link& use : uses) is_read[use.node->input(use.slot).port] = true;
+  std::vector<Value> kept;
+  std::vector<DType> types;
+  std::vector<int> new_port;
+  for (int slot = 0; slot < node.input_count(); ++slot) {
+    new_port.push_back(static_cast<int>(kept.size()));
+    if (!is_read[slot] && !context.control_flow().HasGuard(*node.input(slot).node)) continue;
+    kept.push_back(node.input(slot));
+    types.push_back(node.input_type(slot));
+  }
+  if (std::ssize(kept) == node.input_count()) return false;
+  context.rewriter().Redefine(node, {Op::kIdentityN, kept, {{"T", AttrValue::Types(types)}}});
+  for (const Link& use : uses) {
+    const Value output = node.output(new_port[use.node->input(use.slot).port]);
+    context.rewriter().SetInput(*use.node, use.slot, output);
+  }
+  return true;
+}
+
 }  // namespace
 
 absl::Status RemoveIdentities(PassContext& context) {
   DropIdleControls(context);
   GF_RETURN_IF_ERROR(ApplyRules({{"bypass_identity", {Op::kIdentity}, RemoveIdentity},
-                                 {"bypass_identity", {Op::kIdentityN}, RemoveIdentityN}},
+                                 {"bypass_identity", {Op::kIdentityN}, RemoveIdentityN},
+                                 {"drop_unread_outputs", {Op::kIdentityN}, DropUnreadOutputs}},
                                 context));
   // Bypassing an Identity hands its control edges on, and some of those are idle too.
   DropIdleControls(context);

@@ -9,38 +9,31 @@
 #include "passes/analysis/patterns.h"
 #include "passes/rewrite/rules.h"
 #include "passes/transforms/simplify/matching.h"
+#include "passes/transforms/simplify/uniform_values.h"
 
 namespace graphfold {
 namespace {
 
 using enum Op;
 
-// A longer constant is not searched for being all ones or all zeros.
-constexpr int64_t kLongestNeutral = 4096;
-
-bool IsNeutral(const Node& node, int slot, PassContext& context) {
-  const std::optional<ConstantFacts> facts = context.constants().Describe(node.input(slot));
-  if (!facts || !IsFloating(facts->dtype)) return false;
-  if (ElementCount(facts->shape).value_or(0) > kLongestNeutral) return false;
-  const std::optional<Tensor> tensor = context.constants().TensorOf(node.input(slot));
-  if (!tensor) return false;
-  const double neutral = node.op() == kMul || HasTrait(node, kDivides) ? 1 : 0;
-  if (std::ranges::count(*tensor->Doubles(), neutral) < tensor->size()) return false;
-  if (facts->shape.empty()) return true;
-  const PartialShape shape = context.shapes().Of(node.input(1 - slot));
-  return SymbolicallyEqual(BroadcastSymbolically(shape, facts->shape), shape);
+// x + 0, x - 0, x * 1, x / 1, Select(true, x, y) => x
+bool RemoveNeutralOperand(const Node& node, PassContext& context) {
+  const std::optional<DecisiveInput> kept = DecisiveInput::Of(node, context);
+  if (!kept) return false;
+  // This is how a reference variable is copied before it is written.
+  const bool may_be_copy = context.graph().Has(kVariable) || context.graph().Has(kVariableV2);
+  if (may_be_copy && context.control_flow().HasGuard(*node.input(kept->slot).node, kReadsState))
+    return false;
+  return ReplaceWithInput(node, kept->slot, context);
 }
 
-// x + 0, x - 0, x * 1, x / 1 => x, if the constant broadcasts nothing.
-bool RemoveNeutralOperand(const Node& node, PassContext& context) {
-  if (node.opaque()) return false;
-  for (int slot = 0; slot < (HasTrait(node, kCommutative) ? 2 : 1); ++slot) {
-    if (!IsNeutral(node, 1 - slot, context)) continue;
-    // This is how a reference variable is copied before it is written.
-    const bool may_be_copy = context.graph().Has(kVariable) || context.graph().Has(kVariableV2);
-    if (may_be_copy && context.control_flow().HasGuard(*node.input(slot).node, kReadsState))
-      return false;
-    return ReplaceWithInput(node, slot, context);
+// Softmax(x + c) => Softmax(x), for one small number c. A large one would have rounded x.
+bool RemoveShiftBeforeSoftmax(const Node& softmax, PassContext& context) {
+  const Node& sum = *softmax.input(0).node;
+  if (softmax.opaque() || !IsSum(sum) || !HasOneReader(sum)) return false;
+  for (const int slot : {0, 1}) {
+    const std::optional<double> shift = ScalarOf(sum.input(1 - slot), context.constants());
+    if (shift && std::fabs(*shift) <= 1) return ReplaceWithInput(sum, slot, context);
   }
   return false;
 }
@@ -55,16 +48,19 @@ bool HoldsEveryValue(DType wide, DType narrow) {
          (IsFloating(wide) && IsFloating(narrow) && SizeOf(wide) > SizeOf(narrow));
 }
 
-// Cast(x) => x and Cast(Cast(x)) => x, if the result has the type of x and nothing was lost.
+// Cast(x) => x, if that is its type; Cast(Cast(x)) => Cast(x), if the first loses nothing.
 bool RemoveIdleCast(const Node& cast, PassContext& context) {
-  if (cast.opaque() || cast.output_type() == DType::kInvalid) return false;
-  if (cast.input_type(0) == cast.output_type()) return ReplaceWithInput(cast, 0, context);
+  const DType dtype = cast.output_type();
+  if (cast.opaque() || dtype == DType::kInvalid) return false;
+  if (cast.input_type(0) == dtype) return ReplaceWithInput(cast, 0, context);
   const Node* inner = NodeOf(cast.input(0), kCast);
-  if (inner == nullptr || inner->input_type(0) != cast.output_type() ||
-      !HoldsEveryValue(inner->output_type(), cast.output_type())) {
+  if (inner == nullptr || !HoldsEveryValue(inner->output_type(), inner->input_type(0)))
     return false;
-  }
-  Replace(cast, Typed(kIdentity, cast.output_type(), {inner->input(0)}), {inner}, context);
+  const DType source = inner->input_type(0);
+  // TensorFlow has a kernel for any two floating types, but not for any two types.
+  if (source != dtype && (!IsFloating(dtype) || cast.BoolAttr("Truncate") != false)) return false;
+  const Attrs types = {{"SrcT", AttrValue::Type(source)}, {"DstT", AttrValue::Type(dtype)}};
+  Replace(cast, {kCast, {inner->input(0)}, types}, {inner}, context);
   return true;
 }
 
@@ -159,11 +155,10 @@ bool SpellGeluWithErf(const Node& erfc, PassContext& context) {
   };
   const Value factor = add_scalar("/factor", -argument.factor);
   const Value one = add_scalar("/one", 1);
-  const Node& scaled = rewriter.Add(absl::StrCat(erfc.name(), "/scaled"),
-                                    Typed(kMul, dtype, {argument.x, factor}), erfc.device());
-  const Node& erf = rewriter.Add(absl::StrCat(erfc.name(), "/erf"),
-                                 Typed(kErf, dtype, {scaled.output()}), erfc.device());
-  Replace(erfc, Typed(kAddV2, dtype, {erf.output(), one}), argument.nodes, context);
+  const Value scaled =
+      AddHelper(erfc, "/scaled", Typed(kMul, dtype, {argument.x, factor}), rewriter);
+  const Value erf = AddHelper(erfc, "/erf", Typed(kErf, dtype, {scaled}), rewriter);
+  Replace(erfc, Typed(kAddV2, dtype, {erf, one}), argument.nodes, context);
   return true;
 }
 
@@ -182,7 +177,10 @@ bool RemoveAssertThatHolds(const Node& assertion, PassContext& context) {
 
 absl::Status SimplifyArithmetic(PassContext& context) {
   std::vector<Rule> rules = {
-      {"remove_neutral_operand", {kAdd, kAddV2, kSub, kMul, kDiv, kRealDiv}, RemoveNeutralOperand},
+      {"remove_neutral_operand",
+       {kAdd, kAddV2, kSub, kMul, kDiv, kRealDiv, kBiasAdd, kSelect, kSelectV2},
+       RemoveNeutralOperand},
+      {"remove_shift_before_softmax", {kSoftmax, kLogSoftmax}, RemoveShiftBeforeSoftmax},
       {"remove_gradient_barrier", {kStopGradient, kPreventGradient}, RemoveGradientBarrier},
       {"remove_idle_cast", {kCast}, RemoveIdleCast},
       {"spell_gelu_with_erf", {kErfc}, SpellGeluWithErf},

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "passes/transforms/affine/engine.h"
+#include "passes/transforms/affine/layers.h"
 #include "passes/transforms/spellings/channels.h"
 #include "passes/transforms/spellings/neighbours.h"
 #include "passes/transforms/spellings/rows.h"

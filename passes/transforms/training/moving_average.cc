@@ -44,7 +44,8 @@ void FindDecrements(const Node& difference, Averages& found) {
     for (const Node* writer :
          WritersOf(product.node->output(), {Op::kAssignSub, Op::kAssignSubVariableOp})) {
       if (writer->input(0).node == variable) {
-        found.push_back({variable, {product.node, 1 - product.slot}, /*valve_is_rate=*/true});
+        found.push_back(
+            {variable, writer, {product.node, 1 - product.slot}, /*valve_is_rate=*/true});
       }
     }
   }
@@ -58,7 +59,7 @@ void FindWeightedSums(const Node& share, Averages& found) {
     for (const Node* writer : AssignmentsOf(sum.node->output())) {
       const Node* variable = writer->input(0).node;
       if (variable == VariableReadBy(kept.input(0)) || variable == VariableReadBy(kept.input(1))) {
-        found.push_back({variable, {writer, 1}});
+        found.push_back({variable, writer, {writer, 1}});
       }
     }
   }
@@ -85,7 +86,7 @@ std::optional<MovingAverage> MovingAverage::Of(Value statistic) {
   const auto reshapes = [](const Node& node) { return HasTrait(node, kReshapes); };
   for (const Value alias : Aliases(Behind(statistic, kReshapes), reshapes)) {
     for (const Node* writer : AssignmentsOf(alias)) {
-      found.push_back({writer->input(0).node, {writer, 1}});
+      found.push_back({writer->input(0).node, writer, {writer, 1}});
     }
     for (const Node* reader : ReadersOf(alias)) {
       if (reader->op() == Op::kSub && reader->input(1) == alias) FindDecrements(*reader, found);

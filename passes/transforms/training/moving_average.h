@@ -18,6 +18,8 @@ struct MovingAverage {
   static std::optional<MovingAverage> Of(Value statistic);
 
   const Node* variable = nullptr;
+  // The node that writes it.
+  const Node* update = nullptr;
   // The input that holds the rate, in the first spelling, or else the new value.
   Link valve;
   bool valve_is_rate = false;

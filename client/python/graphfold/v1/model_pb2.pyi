@@ -11,6 +11,12 @@ META_GRAPH_DEF: ModelFormat
 MODEL_FORMAT_UNSPECIFIED: ModelFormat
 SAVED_MODEL: ModelFormat
 
+class InputShape(_message.Message):
+    __slots__ = ["sizes"]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, sizes: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class Model(_message.Message):
     __slots__ = ["format", "parts"]
     class Part(_message.Message):
@@ -42,7 +48,7 @@ class ModelHeader(_message.Message):
     def __init__(self, format: _Optional[_Union[ModelFormat, str]] = ..., parts: _Optional[_Iterable[_Union[ModelHeader.Part, _Mapping]]] = ...) -> None: ...
 
 class OptimizeOptions(_message.Message):
-    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "signature"]
+    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "shapes", "signature"]
     class ConstantsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -50,12 +56,20 @@ class OptimizeOptions(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class ShapesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: InputShape
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[InputShape, _Mapping]] = ...) -> None: ...
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OMIT_DIFFS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FORMAT_FIELD_NUMBER: _ClassVar[int]
     PASSES_FIELD_NUMBER: _ClassVar[int]
+    SHAPES_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     constants: _containers.ScalarMap[str, str]
     inputs: _containers.RepeatedScalarFieldContainer[str]
@@ -63,8 +77,9 @@ class OptimizeOptions(_message.Message):
     output_format: ModelFormat
     outputs: _containers.RepeatedScalarFieldContainer[str]
     passes: str
+    shapes: _containers.MessageMap[str, InputShape]
     signature: str
-    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ...) -> None: ...
+    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ..., shapes: _Optional[_Mapping[str, InputShape]] = ...) -> None: ...
 
 class ModelFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -40,7 +40,7 @@ class GraphSize(_message.Message):
     def __init__(self, nodes: _Optional[int] = ..., weight_bytes: _Optional[int] = ...) -> None: ...
 
 class GraphSummary(_message.Message):
-    __slots__ = ["model_bytes", "op_counts", "size"]
+    __slots__ = ["model_bytes", "op_counts", "size", "work"]
     class OpCount(_message.Message):
         __slots__ = ["count", "op"]
         COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -51,10 +51,12 @@ class GraphSummary(_message.Message):
     MODEL_BYTES_FIELD_NUMBER: _ClassVar[int]
     OP_COUNTS_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
     model_bytes: int
     op_counts: _containers.RepeatedCompositeFieldContainer[GraphSummary.OpCount]
     size: GraphSize
-    def __init__(self, size: _Optional[_Union[GraphSize, _Mapping]] = ..., model_bytes: _Optional[int] = ..., op_counts: _Optional[_Iterable[_Union[GraphSummary.OpCount, _Mapping]]] = ...) -> None: ...
+    work: WorkEstimate
+    def __init__(self, size: _Optional[_Union[GraphSize, _Mapping]] = ..., model_bytes: _Optional[int] = ..., op_counts: _Optional[_Iterable[_Union[GraphSummary.OpCount, _Mapping]]] = ..., work: _Optional[_Union[WorkEstimate, _Mapping]] = ...) -> None: ...
 
 class NodeChange(_message.Message):
     __slots__ = ["after", "attributes", "before"]
@@ -163,6 +165,16 @@ class Rewrite(_message.Message):
     removed: _containers.RepeatedCompositeFieldContainer[NodeState]
     rule: str
     def __init__(self, rule: _Optional[str] = ..., node: _Optional[str] = ..., added: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., removed: _Optional[_Iterable[_Union[NodeState, _Mapping]]] = ..., changed: _Optional[_Iterable[_Union[NodeChange, _Mapping]]] = ..., function: _Optional[str] = ...) -> None: ...
+
+class WorkEstimate(_message.Message):
+    __slots__ = ["activation_bytes", "multiply_adds", "nodes_left_out"]
+    ACTIVATION_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLY_ADDS_FIELD_NUMBER: _ClassVar[int]
+    NODES_LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    activation_bytes: int
+    multiply_adds: int
+    nodes_left_out: int
+    def __init__(self, multiply_adds: _Optional[int] = ..., activation_bytes: _Optional[int] = ..., nodes_left_out: _Optional[int] = ...) -> None: ...
 
 class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

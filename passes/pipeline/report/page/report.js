@@ -95,6 +95,16 @@ function remarkCard(remarks) {
   return steppedCard([String(remarks[0].reason), " ", quiet(total)], remarks, drawRemark);
 }
 
+/** Sums that lack some nodes cannot be compared, since the two may lack different ones. */
+function workFigures(before, after) {
+  if (!before?.activation_bytes || number(before.nodes_left_out) + number(after.nodes_left_out) > 0) return [];
+  const short = (value) => number(value).toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+  return [
+    [`${short(before.multiply_adds)} → ${short(after.multiply_adds)}`, "multiply-adds"],
+    [`${bytes(before.activation_bytes)} → ${bytes(after.activation_bytes)}`, "activations"],
+  ];
+}
+
 function showHeadline() {
   const { before, after } = report;
   const folded = number(report.batch_norms_folded);
@@ -103,6 +113,7 @@ function showHeadline() {
     ...(batchNorms > 0 ? [[`${count(folded)} of ${count(batchNorms)}`, "batch norms folded"]] : []),
     [`${count(before.size.nodes)} → ${count(after.size.nodes)}`, "nodes"],
     [`${bytes(before.model_bytes)} → ${bytes(after.model_bytes)}`, "model size"],
+    ...workFigures(before.work, after.work),
     [seconds(report.seconds), "to optimize"],
   ];
   document.title = `${page.model}: graphfold report`;

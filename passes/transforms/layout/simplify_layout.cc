@@ -1,0 +1,34 @@
+#include "passes/rewrite/rules.h"
+#include "passes/transforms/layout/rules.h"
+
+namespace graphfold {
+
+// The rules that match a long spelling come first, since the others would take it apart.
+absl::Status SimplifyLayout(PassContext& context) {
+  using enum Op;
+  std::vector<Rule> rules = {
+      {"join_transposes", {kTranspose}, JoinTransposes},
+      {"spell_tensordot_as_product", {kReshape}, SpellTensordotAsProduct},
+      {"spell_repeats_as_resize", {kReshape}, SpellRepeatsAsResize},
+  };
+  GF_RETURN_IF_ERROR(ApplyRules(rules, context));
+  rules.push_back({"cancel_transposes", {kTranspose}, CancelTransposes});
+  if (context.graph().Has(kTranspose)) GF_RETURN_IF_ERROR(ApplyRules(rules, context));
+  rules.insert(
+      rules.end(),
+      {
+          {"merge_transpose_into_product", {kTranspose}, MergeTransposeIntoProduct},
+          {"spell_transpose_as_reshape", {kTranspose}, SpellTransposeAsReshape},
+          {"remove_idle_rearrangement",
+           {kReshape, kSlice, kStridedSlice, kPad, kPadV2, kMirrorPad, kTile},
+           RemoveIdleRearrangement},
+          {"remove_overridden_reshape", {kReshape, kSqueeze, kExpandDims}, RemoveOverriddenReshape},
+          {"make_target_shape_constant", {kReshape}, MakeTargetShapeConstant},
+          {"measure_at_source", {kStridedSlice}, MeasureAtSource},
+          {"hoist_slice", {kStridedSlice, kGatherV2}, HoistSlice},
+          {"merge_pad_into_convolution", {kPad}, MergePadIntoConvolution},
+      });
+  return ApplyRules(rules, context);
+}
+
+}  // namespace graphfold

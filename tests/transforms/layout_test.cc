@@ -1,0 +1,174 @@
+// Each rule of simplify_layout, and its near misses.
+
+#include "absl/strings/substitute.h"
+#include "tests/support/pass_test.h"
+
+namespace graphfold {
+namespace {
+
+PassRun Layout(const std::string& graph, const std::string& shape = "[?,4,4,2]") {
+  return RunPasses("simplify_layout", "x = Placeholder() f32" + shape + ";" + graph);
+}
+
+TEST(SimplifyLayout, RemovesWhatRearrangesNothing) {
+  EXPECT_THAT(Layout(R"(a = Pad(x, i32[4,2]{0}); b = Tile(a, [1,1,1,1]); c = Reshape(b, [-1,4,4,2])
+                        d = Slice(c, [0,0,0,0], [-1,4,-1,2]); e = Transpose(d, [0,1,2,3])
+                        fetch y = Tanh(e))"),
+              Becomes("y = Tanh(x)"));
+}
+
+TEST(SimplifyLayout, KeepsWhatOnlyKeepsTheShape) {
+  EXPECT_THAT(Layout("fetch y = Transpose(x, [0,2,1,3])"), IsUnchanged());
+  EXPECT_THAT(Layout("fetch y = StridedSlice(x, [0,0], [0,0], [1,-1]) begin_mask=3 end_mask=3"),
+              IsUnchanged());
+}
+
+TEST(SimplifyLayout, JoinsReshapesUnlessTheFirstIsNeeded) {
+  EXPECT_THAT(Layout("a = ExpandDims(x, 1); b = Reshape(a, [-1,8]); fetch y = Reshape(b, [-1,2])"),
+              Becomes("y = Reshape(x, [-1,2])"));
+  EXPECT_THAT(Layout("fetch b = Reshape(x, [-1,8]); fetch y = Reshape(b, [-1,2])"), IsUnchanged());
+}
+
+TEST(SimplifyLayout, WritesOneUnknownSizeAsMinusOne) {
+  const std::string batch = "shape = Shape(x); n = Slice(shape, [0], [1]); ";
+  EXPECT_THAT(Layout(batch + "s = ConcatV2(n, [16,2], 0); fetch y = Reshape(x, s)"),
+              Becomes("y = Reshape(x, [-1,16,2])"));
+  EXPECT_THAT(Layout(batch + "s = ConcatV2(n, n, [-1], 0); fetch y = Reshape(x, s)"),
+              IsUnchanged());
+}
+
+TEST(SimplifyLayout, JoinsTransposes) {
+  EXPECT_THAT(Layout("a = Transpose(x, [0,3,1,2]); fetch y = Transpose(a, [0,1,3,2])"),
+              Becomes("y = Transpose(x, [0,3,2,1])"));
+  EXPECT_THAT(Layout("a = Transpose(x, [0,3,1,2]); b = Transpose(a, [0,2,3,1]); fetch y = Tanh(b)"),
+              Becomes("y = Tanh(x)"));
+}
+
+TEST(SimplifyLayout, MergesAPadThatAddsWhatSameWould) {
+  EXPECT_THAT(Layout(R"(p = Pad(x, [[0,0],[0,1],[0,1],[0,0]])
+                        fetch y = Conv2D(p, rand[3,3,2,2]) strides=[1,2,2,1])"),
+              Becomes("y = Conv2D(x, _) padding=SAME"));
+  const std::string pad = "p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); fetch y = ";
+  for (const char* reader : {"Conv2D(p, rand[3,3,2,2]) strides=[1,2,2,1]",
+                             "Conv2D(p, rand[2,2,2,2])", "MaxPool(p) ksize=[1,3,3,1]"}) {
+    EXPECT_THAT(Layout(pad + reader), IsUnchanged()) << reader;
+  }
+}
+
+TEST(SimplifyLayout, RemovesAReshapeThatOnlyElementwiseOpsSee) {
+  const std::string start =
+      "r = Reshape(x, [-1,16,2]); s = Sigmoid(r); m = Mul(r, s); fetch y = Reshape(b, [-1]); b = ";
+  EXPECT_THAT(Layout(start + "BiasAdd(m, rand[2])"), HasNodes("s = Sigmoid(x); m = Mul(x, s)"));
+  for (const char* rest : {"Mul(m, rand[16,1])", "Softmax(m)", "Neg(m); fetch z = Shape(s)"})
+    EXPECT_THAT(Layout(start + rest), IsUnchanged()) << rest;
+}
+
+TEST(SimplifyLayout, MeasuresASizeWhereItFirstOccurs) {
+  const std::string size =
+      "; s = Shape(t); fetch y = StridedSlice(s, [1], [2], [1]) shrink_axis_mask=1";
+  EXPECT_THAT(Layout("t = Transpose(x, [1,0,2,3])" + size),
+              Becomes("$s = Shape(x); y = StridedSlice($s, [0], [1], [1])"));
+  EXPECT_THAT(Layout("t = Reshape(x, [2,-1])" + size), IsUnchanged());
+}
+
+constexpr char kTensordot[] = R"(
+    s = Shape(x); a = Slice(s, [0], [1]); b = Slice(s, [1], [1]); sizes = ConcatV2($0, [5], 0)
+    rows = Reshape(x, [-1,3]); product = MatMul(rows, rand[5,3]) transpose_b=true
+    biased = BiasAdd(product, rand[5]); fetch y = Reshape(biased, sizes))";
+
+TEST(SimplifyLayout, SpellsATensordotAsOneProduct) {
+  for (const char* shape : {"[?,?,3]", "[1,4,3]", "[2,64,3]"}) {
+    EXPECT_THAT(Layout(absl::Substitute(kTensordot, "a, b"), shape),
+                Becomes("product = BatchMatMulV2(x, _) adj_y=true; y = BiasAdd(product, _)"));
+  }
+}
+
+TEST(SimplifyLayout, KeepsAMatMulWhoseRowsAreRearrangedOrFewToAMatrix) {
+  EXPECT_THAT(Layout(absl::Substitute(kTensordot, "b, a"), "[?,?,3]"), HasNoOps({"BatchMatMulV2"}));
+  EXPECT_THAT(Layout(absl::Substitute(kTensordot, "a, b"), "[?,4,3]"), HasNoOps({"BatchMatMulV2"}));
+}
+
+TEST(SimplifyLayout, SpellsRepeatsButNotTilesAsAResize) {
+  constexpr char kRepeats[] = R"(
+      a = ExpandDims(x, $0); b = Tile(a, $1); c = Reshape(b, [-1,12,4,2])
+      d = ExpandDims(c, 3); e = Tile(d, [1,1,1,2,1]); fetch y = Reshape(e, [-1,12,8,2]))";
+  EXPECT_THAT(Layout(absl::Substitute(kRepeats, 2, "[1,1,3,1,1]")), HasNoOps({"Tile", "Reshape"}));
+  EXPECT_THAT(Layout(absl::Substitute(kRepeats, 1, "[1,3,1,1,1]")), IsUnchanged());
+}
+
+TEST(SimplifyLayout, SpellsATransposeOfOnesAsAReshape) {
+  EXPECT_THAT(Layout("fetch y = Transpose(x, [0,3,1,2])", "[?,1,1,2]"),
+              Becomes("y = Reshape(x, [-1,2,1,1])"));
+  EXPECT_THAT(Layout("fetch y = Transpose(x, [0,3,1,2])", "[?,1,2,2]"), IsUnchanged());
+}
+
+TEST(SimplifyLayout, MergesASwapOfTheLastTwoAxesIntoAProduct) {
+  EXPECT_THAT(Layout("t = Transpose(x, [0,1,3,2]); fetch y = BatchMatMulV2(x, t)"),
+              Becomes("y = BatchMatMulV2(x, x) adj_y=true"));
+  EXPECT_THAT(Layout("t = Transpose(x, [0,2,3,1]); fetch y = BatchMatMulV2(x, t)"), IsUnchanged());
+}
+
+PassRun ChannelsFirst(const std::string& nodes) {
+  return Layout("t = Transpose(x, [0,3,1,2]);" + nodes + "; fetch y = Transpose(last, [0,2,3,1])",
+                "[?,3,4,2]");
+}
+
+TEST(SimplifyLayout, CancelsTransposesAroundOpsThatDoNotMindTheLayout) {
+  for (const char* nodes : {
+           "a = Mul(t, rand[2,1,1]); b = Relu(a); last = AddV2(b, t)",
+           "last = Sub(t, rand[4])",
+           "last = Pad(t, [[0,0],[0,0],[1,2],[0,3]])",
+           "last = Slice(t, [0,1,0,2], [-1,1,2,2])",
+           "last = MaxPool(t) data_format=NCHW ksize=[1,1,2,3] strides=[1,1,1,2]",
+           "last = BiasAdd(t, rand[2]) data_format=NCHW",
+           "m = Mean(t, [2,-1]) keep_dims=true; last = Mul(t, m)",
+           "s = Split(1, t) num_split=2; last = ConcatV2(s:1, s, -1)",
+           "last = Tanh(t); fetch sizes = Shape(last); fetch pooled = Max(last, [2,3])",
+       }) {
+    EXPECT_THAT(ChannelsFirst(nodes), HasNoOps({"Transpose"})) << nodes;
+  }
+  EXPECT_THAT(ChannelsFirst("last = Mul(t, rand[2,3,1])"), HasNodes("last = Mul(x, _)"));
+}
+
+TEST(SimplifyLayout, KeepsTransposesThatWouldNotBecomeFewer) {
+  for (const char* nodes :
+       {"last = Softmax(t)", "fetch last = Tanh(t)", "feed last = Tanh(t)",
+        "z = Placeholder() f32[2,2,3,4]; last = Mul(t, z); fetch other = Softmax(last)",
+        "z = Placeholder() f32[4]; last = Mul(t, z)"}) {
+    EXPECT_THAT(ChannelsFirst(nodes), IsUnchanged()) << nodes;
+  }
+  EXPECT_THAT(Layout("t = Transpose(x, [0,3,1,2]); fetch y = Mean(t, [2])"), IsUnchanged());
+}
+
+PassRun Row(const std::string& nodes, int index = 0) {
+  return Layout(absl::Substitute("$0; fetch y = StridedSlice(last, [0,$1], [0,$2], [1,1]) "
+                                 "begin_mask=1 end_mask=1 shrink_axis_mask=2",
+                                 nodes, index, index + 1),
+                "[?,?,3] sample=f32[2,4,3]{rand}");
+}
+
+TEST(SimplifyLayout, HoistsASliceThroughOpsThatWorkRowByRow) {
+  for (const int index : {0, 2, -1}) {
+    EXPECT_THAT(
+        Row(R"(p = BatchMatMulV2(x, rand[3,3]); sum = AddV2(p, x); m = Mean(sum, [2]) keep_dims=true
+                       c = Sub(sum, m); s = Mul(c, rand[1,1,3]); last = Softmax(s))",
+            index),
+        HasNodes("$row = StridedSlice(x, _, _, _); p = MatMul($row, _); y = Softmax(s)"));
+  }
+}
+
+TEST(SimplifyLayout, KeepsASliceBehindOpsThatMixRowsOrServeOthers) {
+  for (const char* nodes :
+       {"last = Mean(x, [1]) keep_dims=true", "last = BatchMatMulV2(x, x) adj_y=true",
+        "last = Tanh(x); fetch z = Neg(last)", "fetch last = Tanh(x)"}) {
+    EXPECT_THAT(Row(nodes), IsUnchanged()) << nodes;
+  }
+  // Its one row may be broadcast, and so has no row 2.
+  EXPECT_THAT(Row("z = Placeholder() f32[?,?,3] sample=f32[2,1,3]{rand}; p = BatchMatMulV2(x, "
+                  "rand[3,3]); last = AddV2(p, z)",
+                  2),
+              IsUnchanged());
+}
+
+}  // namespace
+}  // namespace graphfold
