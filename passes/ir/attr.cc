@@ -225,6 +225,10 @@ std::optional<absl::string_view> AttrValue::AsString() const {
   return rep_->Copy<std::string, absl::string_view>();
 }
 std::optional<DType> AttrValue::AsType() const { return rep_->Copy<DType>(); }
+DType AttrValue::AsTypeOrInvalid() const {
+  const DType* type = rep_->As<DType>();
+  return type == nullptr ? DType::kInvalid : *type;
+}
 const PartialShape* AttrValue::AsShape() const { return rep_->As<PartialShape>(); }
 const StoredTensor* AttrValue::AsTensor() const { return rep_->As<StoredTensor>(); }
 absl::Span<const int64_t> AttrValue::AsInts() const { return rep_->Items(&List::ints); }

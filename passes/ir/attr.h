@@ -46,6 +46,9 @@ class AttrValue {
   std::optional<bool> AsBool() const;
   std::optional<absl::string_view> AsString() const;
   std::optional<DType> AsType() const;
+  // This gives kInvalid instead. It is called for each node, where returning an optional costs a
+  // stall.
+  DType AsTypeOrInvalid() const;
   const PartialShape* AsShape() const;
   const StoredTensor* AsTensor() const;
   absl::Span<const int64_t> AsInts() const;

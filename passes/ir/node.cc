@@ -7,6 +7,7 @@ namespace {
 
 // The one of `args` that the tensor `port` belongs to, and its place in it.
 std::pair<const ArgDef*, int> ArgAt(const Node& node, absl::Span<const ArgDef> args, int port) {
+  if (!node.def().has_lists) return {port < std::ssize(args) ? &args[port] : nullptr, 0};
   for (const ArgDef& arg : args) {
     const std::optional<int> count = node.def().TensorCount(arg, node.attrs());
     if (!count) break;
@@ -49,7 +50,7 @@ DType Node::TypeAt(absl::Span<const ArgDef> args, int port) const {
   if (arg == nullptr) return DType::kInvalid;
   if (!arg->type_list_attr.empty()) return attr(arg->type_list_attr)->AsTypes()[index];
   if (arg->type_attr.empty()) return arg->type;
-  return TypeAttr(arg->type_attr).value_or(DType::kInvalid);
+  return Read(attr(arg->type_attr), &AttrValue::AsTypeOrInvalid);
 }
 
 Node Node::DetachedCopy() const {

@@ -113,10 +113,9 @@ std::optional<int> OpDef::TensorCount(const ArgDef& arg, absl::Span<const Attr> 
   return count;
 }
 
-std::optional<int> OpDef::TensorCount(absl::Span<const ArgDef> args,
-                                      absl::Span<const Attr> given) const {
+std::optional<int> OpDef::CountWithLists(absl::Span<const ArgDef> args,
+                                         absl::Span<const Attr> given) const {
   if (op == Op::kNotInTable) return std::nullopt;
-  if (!has_lists) return args.size();
   int total = 0;
   for (const ArgDef& arg : args) {
     const std::optional<int> count = IsOneTensor(arg) ? 1 : TensorCount(arg, given);

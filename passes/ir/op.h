@@ -52,7 +52,13 @@ struct OpDef {
   // How many tensors `arg` stands for on a node with the attributes `given`, or
   // nothing if they do not say.
   std::optional<int> TensorCount(const ArgDef& arg, absl::Span<const Attr> given) const;
-  std::optional<int> TensorCount(absl::Span<const ArgDef> args, absl::Span<const Attr> given) const;
+  std::optional<int> TensorCount(absl::Span<const ArgDef> args,
+                                 absl::Span<const Attr> given) const {
+    if (!has_lists) return args.size();
+    return CountWithLists(args, given);
+  }
+  std::optional<int> CountWithLists(absl::Span<const ArgDef> args,
+                                    absl::Span<const Attr> given) const;
 
   Op op = Op::kNotInTable;
   std::string name;

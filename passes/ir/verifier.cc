@@ -11,8 +11,7 @@ absl::Status VerifyConstant(absl::Span<const Attr> attrs) {
   if (value == nullptr || value->AsTensor() == nullptr)
     return InvalidArgument("it holds no tensor");
   const AttrValue* dtype = FindAttr(attrs, "dtype");
-  const DType declared =
-      dtype == nullptr ? DType::kInvalid : dtype->AsType().value_or(DType::kInvalid);
+  const DType declared = dtype == nullptr ? DType::kInvalid : dtype->AsTypeOrInvalid();
   if (const DType held = value->AsTensor()->dtype(); declared != held) {
     return InvalidArgument("its dtype is ", NameOf(declared), ", but its tensor is ", NameOf(held));
   }
@@ -62,16 +61,16 @@ absl::Status VerifyHasNoCycle(const Graph& graph) {
 
 absl::Status VerifyAs(const Node& node, const OpDef& def, absl::Span<const Attr> attrs) {
   if (def.op == Op::kNotInTable) return absl::OkStatus();
-  const std::optional<int> inputs = def.TensorCount(def.inputs, attrs);
-  const std::optional<int> outputs = def.TensorCount(def.outputs, attrs);
-  if (!inputs || !outputs)
+  const int inputs = def.TensorCount(def.inputs, attrs).value_or(-1);
+  const int outputs = def.TensorCount(def.outputs, attrs).value_or(-1);
+  if (inputs < 0 || outputs < 0)
     return InvalidArgument("an attribute that counts its inputs or outputs is missing or invalid");
-  if (*inputs != node.input_count()) {
-    return InvalidArgument("its op takes ", *inputs, " inputs, but it has ", node.input_count());
+  if (inputs != node.input_count()) {
+    return InvalidArgument("its op takes ", inputs, " inputs, but it has ", node.input_count());
   }
   for (const Link& use : node.uses()) {
-    if (const int port = use.node->input(use.slot).port; port >= *outputs) {
-      return InvalidArgument("it has ", *outputs, " outputs, but ", Quoted(use.node->name()),
+    if (const int port = use.node->input(use.slot).port; port >= outputs) {
+      return InvalidArgument("it has ", outputs, " outputs, but ", Quoted(use.node->name()),
                              " reads output ", port);
     }
   }

@@ -189,6 +189,10 @@ std::optional<AxisMap> Pooled(const Operands& in) {
   return in.node.StringAttr("padding") == "EXPLICIT" ? std::nullopt : std::optional(axes);
 }
 
+std::optional<AxisMap> AllMixed(const Operands& in) {
+  return AxisMap(EinsumShape(in)->size(), kMixedAxis);
+}
+
 std::optional<AxisMap> Resized(const Operands&) { return AxisMap{0, kMixedAxis, kMixedAxis, 3}; }
 
 // Channels that come first are an axis with a block of 1 and no crops.
@@ -256,7 +260,11 @@ std::vector<OpRecord> NetworkOps() {
             {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, evaluate::MultiplyMatrices),
       Layer({kBatchMatMul, kBatchMatMulV2, kBatchMatMulV3}, OneShape<shape::MultiplyMatrices>,
             {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}, evaluate::MultiplyMatrices),
-      Layer({kEinsum}, OneShape<EinsumShape>, {Kind::kMatrix}),
+      // One that is no layer still lets one factor through.
+      {.ops = {kEinsum},
+       .shape = OneShape<EinsumShape>,
+       .crossing = {Crossing::kAxisMap, Crossing::kNegativeScale, axes::AllMixed},
+       .layer = {Kind::kMatrix}},
       Pool(kAvgPool, OneShape<shape::Pool<2>>, Crossing::kAnything),
       Pool(kAvgPool3D, OneShape<shape::Pool<3>>, Crossing::kAnything),
       Pool(kMaxPool, OneShape<shape::Pool<2>>, Crossing::kShift),

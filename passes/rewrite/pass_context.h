@@ -69,6 +69,8 @@ class PassContext {
   Shapes& shapes() { return shapes_; }
   // As of the first call. Later edits can only make it more cautious than it need be.
   const ControlFlow& control_flow();
+  // Makes the next call of control_flow() a first one.
+  void RenewControlFlow() { control_flow_.reset(); }
 
   // The one object of this type that the pass keeps from graph to graph, made of `arguments`.
   template <typename T, typename... Arguments>

@@ -1,6 +1,7 @@
 // The first sweep visits every node, producers first. Each later one visits only the nodes that
 // the sweep before edited, and their neighbours. After Identity(Identity(x)) has lost one node,
-// for example, its reader and x come up again, and nothing else does.
+// for example, its reader and x come up again, and nothing else does. A rule may look further than
+// a node's neighbours, so the end is a sweep over every node that finds nothing to do.
 
 #include "passes/rewrite/rules.h"
 
@@ -12,7 +13,7 @@
 namespace graphfold {
 namespace {
 
-// Rules that undo one another would never end. Real graphs take two or three sweeps.
+// Rules that undo one another would never end. Real graphs take three or four sweeps.
 constexpr int kMostSweeps = 64;
 
 bool StartsFrom(const Rule& rule, Op op) { return std::ranges::count(rule.roots, op) > 0; }
@@ -47,14 +48,23 @@ absl::Status ApplyRules(absl::Span<const Rule> rules, PassContext& context) {
   EditedNodes edited;
   context.rewriter().AddListener(edited);
   const absl::Cleanup stop_listening = [&] { context.rewriter().RemoveListener(edited); };
-  NodeList worklist = context.graph().ProducersFirst();
-  for (int sweep = 0; sweep < kMostSweeps && !worklist.empty(); ++sweep) {
+  const auto sweep = [&](const NodeList& worklist) {
     for (const Node* node : worklist) {
       if (node->erased() || !has_rule(node->op())) continue;
       GF_RETURN_IF_ERROR(context.CheckLimits());
       ApplyFirstRule(rules, *node, context);
     }
-    worklist = WithNeighbours(edited.Take());
+    return absl::OkStatus();
+  };
+  for (int sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
+    const size_t rewrites = context.rewriter().journal().count();
+    GF_RETURN_IF_ERROR(sweep(context.graph().ProducersFirst()));
+    if (context.rewriter().journal().count() == rewrites) break;
+    for (NodeList changed = edited.Take(); !changed.empty() && sweeps < kMostSweeps; ++sweeps) {
+      GF_RETURN_IF_ERROR(sweep(WithNeighbours(changed)));
+      changed = edited.Take();
+    }
+    context.RenewControlFlow();
   }
   return absl::OkStatus();
 }

@@ -78,10 +78,9 @@ TEST(FoldAffine, MovesAttentionsScaleAndALayerNormsTermsIntoTheQuery) {
   const std::string attention =
       R"(t = Placeholder() f32[2,3,4]; g = Mul(t, rand[4]); n = AddV2(g, rand[4])
       e = Einsum(n, rand[4,3,4]) equation="abc,cde->abde"; q = AddV2(e, rand[3,4])
-      s = Einsum(q, x) equation="btnh,bsnh->bnts"; m = Mul(s, 0.25); fetch y = Softmax(m))";
-  EXPECT_THAT(
-      Fold(attention),
-      Becomes("e = Einsum(t, _); q = AddV2(e, f32[3,4]); m = Einsum(q, x); y = Softmax(m)"));
+      k = Tanh(x); s = Einsum(q, k) equation="btnh,bsnh->bnts"; m = Mul(s, 0.25); fetch y = Softmax(m))";
+  EXPECT_THAT(Fold(attention), Becomes("e = Einsum(t, _); q = AddV2(e, f32[3,4]); k = Tanh(x); m = "
+                                       "Einsum(q, k); y = Softmax(m)"));
   const PassRun shared = Fold(attention + "; fetch z = Tanh(q)");
   EXPECT_THAT(shared, HasNodes("m = Mul(s, 0.25)"));
   EXPECT_THAT(shared.report.remarks(), testing::IsEmpty());
@@ -93,6 +92,11 @@ TEST(FoldAffine, MovesAPositiveScaleThroughARelu) {
   EXPECT_THAT(Fold("m = Mul(x, pos[4])" + rest), HasNodes("a = AddV2(x, f32[4])"));
   for (const std::string scale : {"[1.0,2,-1,2]", "[1.0,2,0,2]"})
     EXPECT_THAT(Fold("m = Mul(x, " + scale + ")" + rest), IsUnchanged());
+}
+
+TEST(FoldAffine, RemovesABiasOfZeros) {
+  EXPECT_THAT(Fold("c = Conv2D(x, rand[1,1,4,2]); fetch y = BiasAdd(c, f32[2]{0})"),
+              Becomes("y = Conv2D(x, _)"));
 }
 
 TEST(FoldAffine, KeepsHalfWeightsHalfAndExact) {

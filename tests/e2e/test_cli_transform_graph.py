@@ -39,8 +39,8 @@ def transform(cli, tmp_path):
     return run
 
 
-def probabilities(path):
-    feeds = {"image:0": load_digits().images[:200, :, :, None]}
+def probabilities(path, count=200):
+    feeds = {"image:0": load_digits().images[:count, :, :, None]}
     return partial(run_graph, path, "probabilities:0", feeds)
 
 
@@ -141,18 +141,20 @@ def test_what_cannot_run_is_refused(transform, transforms, status, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "half_pixels", "ops"),
+    ("name", "batch", "half_pixels", "ops"),
     [
-        ("fuse_pad_and_conv", False, {"ResizeBilinear", "FusedPadConv2D"}),
-        ("fuse_resize_and_conv", False, {"FusedResizeAndPadConv2D"}),
-        ("fuse_resize_pad_and_conv", False, {"FusedResizeAndPadConv2D"}),
+        ("fuse_pad_and_conv", 1, False, {"ResizeBilinear", "FusedPadConv2D"}),
+        ("fuse_resize_and_conv", 1, False, {"FusedResizeAndPadConv2D"}),
+        ("fuse_resize_pad_and_conv", 1, False, {"FusedResizeAndPadConv2D"}),
         # The fused kernel knows only the older way to place pixels.
-        ("fuse_resize_and_conv", True, {"ResizeBilinear", "Conv2D"}),
+        ("fuse_resize_and_conv", 1, True, {"ResizeBilinear", "Conv2D"}),
+        # And it is wrong for a batch of several images.
+        ("fuse_resize_and_conv", None, False, {"ResizeBilinear", "Conv2D"}),
     ],
 )
-def test_a_fusion_keeps_the_values(name, half_pixels, ops, transform, tmp_path):
+def test_a_fusion_keeps_the_values(name, batch, half_pixels, ops, transform, tmp_path):
     with tf.Graph().as_default() as graph:
-        image = v1.placeholder(tf.float32, [None, 8, 8, 1], name="image")
+        image = v1.placeholder(tf.float32, [batch, 8, 8, 1], name="image")
         y = v1.image.resize_bilinear(image, [11, 13], not half_pixels, None, half_pixels)
         if "pad" in name:
             y = tf.pad(y, [[0, 0], [1, 2], [2, 0], [0, 0]], "SYMMETRIC")
@@ -161,4 +163,5 @@ def test_a_fusion_keeps_the_values(name, half_pixels, ops, transform, tmp_path):
     model.write_bytes(graph.as_graph_def().SerializeToString())
     out, _ = transform(name, model=model)
     assert {each.op for each in read(out).node} == ops | {"Placeholder", "Const"}
-    assert_same_values(probabilities(model), probabilities(out), tolerance=1e-5)
+    count = batch or 3
+    assert_same_values(probabilities(model, count), probabilities(out, count), tolerance=1e-5)

@@ -25,7 +25,8 @@ IMAGES = random_values(2, 4, 4, 3)
 
 def export(model, spec, folder, **options):
     module = tf.Module()
-    module.held = [getattr(each, "_value", each) for each in model.variables]
+    states = tf.nest.flatten([getattr(layer, "states", []) for layer in model.layers])
+    module.held = [getattr(each, "_value", each) for each in [*model.variables, *states]]
     serve = tf.function(lambda x: {"y": model(x, **options)}, input_signature=[spec])
     tf.saved_model.save(module, folder, {"serving_default": serve})
     return folder

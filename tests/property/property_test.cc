@@ -38,7 +38,8 @@ INSTANTIATE_TEST_SUITE_P(Under, RandomGraphs,
 struct Seeds {
   Seeds() {
     const char* chosen = std::getenv("GRAPHFOLD_SEEDS");
-    if (chosen != nullptr) EXPECT_EQ(std::sscanf(chosen, "%u,%u", &first, &count), 2);
+    if (chosen == nullptr) return;
+    EXPECT_EQ(std::sscanf(chosen, "%u,%u", &first, &count), 2);
   }
 
   uint32_t first = 0;
@@ -60,8 +61,9 @@ TEST_P(RandomGraphs, KeepTheirValues) {
     SCOPED_TRACE("seed " + std::to_string(seed) + ":\n" + graph);
     const PassRun run = RunPasses(passes, graph, {.check_second_run = passes == "inference"});
     ASSERT_THAT(run, Succeeds());
-    if (std::getenv("GRAPHFOLD_SEEDS") == nullptr && !WasRespelled(run))
+    if (std::getenv("GRAPHFOLD_SEEDS") == nullptr && !WasRespelled(run)) {
       EXPECT_TRUE(RunMore(passes, run).after == run.after) << "A second run changes the result.";
+    }
     size_t rewrites = 0;
     for (const v1::PassReport& pass : run.report.passes()) rewrites += pass.rewrites();
     changed += rewrites > 0 ? 1 : 0;

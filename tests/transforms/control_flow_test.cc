@@ -228,7 +228,7 @@ TEST(InlineFunctions, KeepsAWriteBehindAReadThatIsAnArgument) {
       v = VarHandleOp() f32[]; read = ReadVariableOp(v) dtype=f32
       fetch y = StatefulPartitionedCall(read, v) f=&f)",
                         {.compare_values = false}),
-              HasNodes(R"(y/start = NoOp(^read, ^v); $five = Const(5.0, ^y/start)
+              HasNodes(R"(y/start = NoOp(^read); $five = Const(5.0, ^y/start)
                           y/write = AssignVariableOp(v, $five))"));
 }
 

@@ -66,7 +66,7 @@ TEST(SimplifyLayout, RemovesAReshapeThatOnlyElementwiseOpsSee) {
 TEST(SimplifyLayout, MeasuresASizeWhereItFirstOccurs) {
   const std::string size =
       "; s = Shape(t); fetch y = StridedSlice(s, [1], [2], [1]) shrink_axis_mask=1";
-  EXPECT_THAT(Layout("t = Transpose(x, [1,0,2,3])" + size),
+  EXPECT_THAT(Layout("t = ExpandDims(x, 0)" + size),
               Becomes("$s = Shape(x); y = StridedSlice($s, [0], [1], [1])"));
   EXPECT_THAT(Layout("t = Reshape(x, [2,-1])" + size), IsUnchanged());
 }

@@ -79,7 +79,7 @@ TEST(SimplifyArithmetic, JoinsCastsWhoseMiddleTypeHoldsEveryValue) {
 TEST(SimplifyArithmetic, SeesThroughValuesThatAreUniform) {
   EXPECT_THAT(
       Arithmetic(R"(z = ZerosLike(x); one = AddV2(z, 1.0); p = Cast(one) DstT=bool; n = Neg(x)
-                            s = SelectV2(p, n, x); b = BiasAdd(s, f32[3]{0}); fetch y = Mul(b, one))"),
+                            s = SelectV2(p, n, x); b = Sub(s, z); fetch y = Mul(b, one))"),
       Becomes("n = Neg(x); y = Identity(n)"));
   EXPECT_THAT(Arithmetic("m = Mean(x, [0]); one = OnesLike(x); fetch y = Mul(m, one)"),
               IsUnchanged());
@@ -90,6 +90,15 @@ TEST(SimplifyArithmetic, RemovesOneSmallNumberBeforeASoftmax) {
   EXPECT_THAT(Arithmetic("a = AddV2(x, 0.5); fetch y = Softmax(a)"), Becomes("y = Softmax(x)"));
   for (const std::string shift : {"[0.5,0,0]", "-100000000.0"})
     EXPECT_THAT(Arithmetic("a = AddV2(x, " + shift + "); fetch y = Softmax(a)"), IsUnchanged());
+}
+
+TEST(RespellLayerNorms, AppliesGammaLastUnlessItsProductIsShared) {
+  const std::string norm =
+      R"(x = Placeholder() f32[2,3]; mean = Mean(x, [1]) keep_dims=true; c = Sub(x, mean)
+      s = Square(c); v = Mean(s, [1]) keep_dims=true; r = Rsqrt(v); inv = Mul(r, rand[3]); fetch y = Mul(c, inv))";
+  EXPECT_THAT(RunPasses("respell_layer_norms", norm),
+              HasNodes("$n = Mul(c, r); y = Mul($n, f32[3])"));
+  EXPECT_THAT(RunPasses("respell_layer_norms", norm + "; fetch z = Neg(inv)"), IsUnchanged());
 }
 
 TEST(MergeDuplicateNodes, MergesWholeTowersWithoutMergingTheirConstants) {

@@ -12,6 +12,7 @@
 namespace graphfold {
 
 NodeList InitOps(const Model& model) {
+  if (model.meta == nullptr) return {};
   NodeList ops;
   for (const char* key : kInitCollections) {
     const auto found = model.meta->collection_def().find(key);

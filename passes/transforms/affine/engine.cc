@@ -41,8 +41,9 @@ int64_t OpCount(Steps steps) {
 bool Gains(const FoldPlan& plan) {
   const auto& layers = plan.absorptions;
   // A lone BiasAdd behind an Identity that has to stay would only be made again.
-  if (const Node* host = layers.front().bias_host;
-      host != nullptr && IsBias(*host) && OpCount(plan.steps) == 1) {
+  if (const Node* host = layers.front().bias_host; host != nullptr && IsBias(*host) &&
+                                                   OpCount(plan.steps) == 1 &&
+                                                   !layers.front().bias.empty()) {
     return false;
   }
   const int64_t biases =
@@ -145,7 +146,8 @@ class Engine {
 
   // Folds the longest start of `chain` that can be. The rest comes up again in its turn.
   void FoldBackward(const Chain& chain) {
-    const bool starts_in_normal_form = IsBiasOfLayer(*chain.front().node);
+    const bool is_bias = IsBiasOfLayer(*chain.front().node);
+    const bool starts_in_normal_form = is_bias && chain.front().affine.shifts();
     std::vector<Refusal> refusals(chain.size());
     for (size_t count = chain.size(); count > (starts_in_normal_form ? 1 : 0); --count) {
       const Steps steps = Steps(chain).first(count);
@@ -161,7 +163,7 @@ class Engine {
       }
       refusals[count - 1] = plan.refusal();
     }
-    if (starts_in_normal_form) return;
+    if (is_bias) return;
     for (size_t i = 0; i < chain.size(); ++i) {
       const Step& step = chain[i];
       refused_.emplace(step.node, refusals[i]);

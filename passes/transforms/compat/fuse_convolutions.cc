@@ -50,6 +50,15 @@ bool Fuse(const Node& conv, PassContext& context) {
   const Node* resize = kWithResize ? FusibleResize(unpadded) : nullptr;
   if ((kWithResize && resize == nullptr) || !IsPlain(conv, context.shapes())) return false;
 
+  // In TensorFlow 2.19, the fused kernels give wrong values for a larger batch.
+  if (context.shapes().OperandsOf(conv).Ranked(0, 4)[0] != 1) {
+    context.Missed(
+        conv,
+        Because(
+            "the fused op is right only for a batch of 1, and its batch is not known to be that"));
+    return false;
+  }
+
   Operation fused = Typed(kFusedPadConv2D, DType::kFloat, {unpadded});
   NodeList absorbed;
   if (kWithResize) {

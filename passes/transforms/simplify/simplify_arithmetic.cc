@@ -178,7 +178,7 @@ bool RemoveAssertThatHolds(const Node& assertion, PassContext& context) {
 absl::Status SimplifyArithmetic(PassContext& context) {
   std::vector<Rule> rules = {
       {"remove_neutral_operand",
-       {kAdd, kAddV2, kSub, kMul, kDiv, kRealDiv, kBiasAdd, kSelect, kSelectV2},
+       {kAdd, kAddV2, kSub, kMul, kDiv, kRealDiv, kSelect, kSelectV2},
        RemoveNeutralOperand},
       {"remove_shift_before_softmax", {kSoftmax, kLogSoftmax}, RemoveShiftBeforeSoftmax},
       {"remove_gradient_barrier", {kStopGradient, kPreventGradient}, RemoveGradientBarrier},

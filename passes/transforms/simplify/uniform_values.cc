@@ -33,7 +33,7 @@ std::optional<Value> MeasuredBy(Value sizes) {
 // The number that does nothing to the other operand.
 std::optional<double> NeutralElement(const Node& node) {
   if (node.op() == kMul || HasTrait(node, kDivides)) return 1;
-  if (HasTrait(node, kAdds) || IsOneOf(node, {kSub, kBiasAdd})) return 0;
+  if (HasTrait(node, kAdds) || node.op() == kSub) return 0;
   return std::nullopt;
 }
 
@@ -195,8 +195,7 @@ std::optional<DecisiveInput> DecisiveInput::Of(const Node& node, PassContext& co
     const Value operand = node.input(1 - slot);
     const std::optional<UniformValue> uniform = UniformValue::Of(operand, context);
     if (!uniform || uniform->number() != NeutralElement(node)) continue;
-    if (node.op() != kBiasAdd && !KeepsShape(*uniform, operand, node.input(slot), context))
-      continue;
+    if (!KeepsShape(*uniform, operand, node.input(slot), context)) continue;
     if (MayReadInstead(node, 1 - slot, node.input(slot), context))
       return DecisiveInput{slot, *uniform};
   }

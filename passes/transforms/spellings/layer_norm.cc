@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "passes/analysis/patterns.h"
+#include "passes/transforms/simplify/matching.h"
 #include "passes/transforms/spellings/rows.h"
 
 namespace graphfold {
@@ -170,6 +172,26 @@ bool CentreLayerNorm(const Node& sum, PassContext& context) {
   rewriter.Redefine(sum, std::move(last));
   rewriter.AddControls(sum, matcher.anchors());
   return true;
+}
+
+// (x - mean) * (rsqrt * gamma) => (x - mean) * rsqrt * gamma. The first form, that of later
+// versions of Keras 3, is right as it is, but no layer can absorb its gamma.
+bool ApplyGammaLast(const Node& product, PassContext& context) {
+  if (product.opaque()) return false;
+  for (const auto& [centred, inv] : BothOrders(product)) {
+    if (!Is(centred, kSub) || !Is(inv, kMul) || !HasOneReader(*inv.node)) continue;
+    for (const auto& [rsqrt, gamma] : BothOrders(*inv.node)) {
+      if (!Is(rsqrt, kRsqrt) || context.constants().IsConstant(rsqrt) ||
+          !context.constants().IsConstant(gamma))
+        continue;
+      const DType dtype = product.output_type();
+      const Value normalized = AddHelper(product, "/normalized",
+                                         Typed(kMul, dtype, {centred, rsqrt}), context.rewriter());
+      Replace(product, Typed(kMul, dtype, {normalized, gamma}), {inv.node}, context);
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace graphfold

@@ -6,6 +6,7 @@
 namespace graphfold {
 
 bool CentreLayerNorm(const Node& sum, PassContext& context);
+bool ApplyGammaLast(const Node& product, PassContext& context);
 bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context);
 bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context);
 bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context);

@@ -71,6 +71,8 @@ absl::Status Apply(const std::vector<Spelling>& table, PassContext& context) {
 
 absl::Status AvoidRuntimeFaults(PassContext& context) { return Apply(Spellings(), context); }
 
-absl::Status RespellLayerNorms(PassContext& context) { return Apply({LayerNorm()}, context); }
+absl::Status RespellLayerNorms(PassContext& context) {
+  return Apply({LayerNorm(), {{"apply_gamma_last", {kMul}, ApplyGammaLast}, {kRsqrt}}}, context);
+}
 
 }  // namespace graphfold
