@@ -27,6 +27,9 @@ absl::Status VerifyNode(const Node& node) {
   for (const Input& input : node.inputs()) {
     if (input.node->erased())
       status = InvalidArgument("its input ", Quoted(input.node->name()), " is gone");
+    if (input.port > 0 && input.port >= input.node->output_count().value_or(INT32_MAX))
+      status =
+          InvalidArgument("its input ", Quoted(input.node->name()), " has no output ", input.port);
   }
   if (node.op() == Op::k_Retval && node.requested() && !node.controls().empty())
     status = InvalidArgument("the result of a function waits for a node");

@@ -150,10 +150,11 @@ OutputFacts Gather(const Operands& in) {
   return {{shape, sizes}};
 }
 
-// The shape that an op on a tensor list declares for its elements. A scalar says nothing.
+// The shape that an op on a tensor list declares for its elements. A scalar says nothing, and
+// the kernels do not check a shape that is computed.
 template <int kSlot>
 PartialShape ListElement(const Operands& in) {
-  return in.shape(kSlot) && in.shape(kSlot)->size() == 1 ? SpelledShape(in, kSlot) : std::nullopt;
+  return in.ints(kSlot) && in.shape(kSlot)->size() == 1 ? SpelledShape(in, kSlot) : std::nullopt;
 }
 
 PartialShape Stacked(const PartialShape& element, int64_t count) {

@@ -48,6 +48,19 @@ void MarkWhatHidesConstants(NodeList worklist, Graph& graph) {
 
 }  // namespace
 
+void MarkReadersOfReferences(Graph& graph) {
+  if (!graph.Has(Op::kVariable) && !graph.Has(Op::kVariableV2)) return;
+  std::vector<bool> may_hold_buffer(graph.id_limit());
+  const auto is_buffer = [&](const Input& input) {
+    return may_hold_buffer[input.node->id()] || input.node->output_is_ref(input.port);
+  };
+  for (const Node* node : graph.ProducersFirst()) {
+    if (std::ranges::none_of(node->inputs(), is_buffer)) continue;
+    graph.MarkOverwritten(*node);
+    may_hold_buffer[node->id()] = MayAlias(*node);
+  }
+}
+
 void MarkOverwrittenBuffers(Graph& graph, bool calls_may_write) {
   graph.ClearOverwritten();
   NodeList worklist = Writers(graph, calls_may_write);

@@ -9,4 +9,8 @@ namespace graphfold {
 // If `calls_may_write`, each call counts as an op that does.
 void MarkOverwrittenBuffers(Graph& graph, bool calls_may_write);
 
+// Marks likewise the readers of a reference variable's buffer, until the next pass. An Assign
+// writes into that buffer, so a rule may not move such a read to another time.
+void MarkReadersOfReferences(Graph& graph);
+
 }  // namespace graphfold

@@ -20,6 +20,12 @@ TEST(FoldAffine, TakesTheScalingOfEachPartOfASplit) {
               IsUnchanged());
 }
 
+TEST(FoldAffine, DoesNotReachASplitByTwoOfItsOutputs) {
+  const std::string split = "c = Conv2D(x, rand[1,1,4,4]); s = Split(3, c) num_split=2; ";
+  EXPECT_THAT(Fold(split + "j = ConcatV2(s:1, s, 3); fetch y = Mul(j, rand[4])"), IsUnchanged());
+  EXPECT_THAT(Fold(split + "j = AddV2(s, s:1); fetch y = Mul(j, 0.5)"), IsUnchanged());
+}
+
 TEST(FoldAffine, CopiesNoSharedWeightsForAPartOfASplit) {
   EXPECT_THAT(Fold(R"(w = rand[1,1,4,4]; c = Conv2D(x, w); s = Split(3, c) num_split=2
                       fetch y = Mul(s, 0.2); fetch z = Conv2D(x, w))"),

@@ -85,3 +85,11 @@ def test_an_estimate_that_lacks_nodes_is_not_printed(model, cli, tmp_path):
     flags = ["optimize", model, "-o", tmp_path / "out"]
     assert "Multiply-adds" not in cli(*flags).stdout
     assert "Multiply-adds" in cli(*flags, "--shape=image=1,5,6,2").stdout
+
+
+def test_a_shape_that_the_inputs_default_contradicts_is_an_error(cli, tmp_path):
+    with tf.Graph().as_default() as graph:
+        tf.tanh(tf.compat.v1.placeholder_with_default([[1.0, 2]], [None, 2], name="x"))
+    (model := tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    result = cli("optimize", model, "-o", tmp_path / "out.pb", "--shape=x=4,2", status=1)
+    assert "[4,2]" in result.stderr and "[1,2]" in result.stderr

@@ -12,6 +12,7 @@ from saved_models import (
     agreed_answer,
     assert_frozen,
     call_as_serving,
+    call_as_tf2,
     meta_graph_of,
     ops_of,
     optimizer,
@@ -100,7 +101,7 @@ def test_a_stateful_lstm_streams_the_same_as_a_graph_def(library, passes, cli, t
 
 class Counter(tf.Module):
     def __init__(self):
-        self.total = tf.Variable(5.0, name="total")
+        self.total = tf.Variable(5.0, name="x")
 
     def once(self, x):
         before = self.total.read_value()
@@ -114,17 +115,20 @@ class Counter(tf.Module):
 
 def save_counter(method, folder):
     counter = Counter()
-    serve = tf.function(getattr(counter, method), input_signature=[tf.TensorSpec([], name="x")])
-    tf.saved_model.save(counter, folder, {"serving_default": serve})
+    spec = [tf.TensorSpec([], name="x")]
+    serve = tf.function(getattr(counter, method), input_signature=spec)
+    peek = tf.function(lambda x: {"y": counter.total * x}, input_signature=spec)
+    tf.saved_model.save(counter, folder, {"serving_default": serve, "peek": peek})
     return folder
 
 
 def test_the_signature_takes_and_gives_the_state(cli, tmp_path):
     saved = save_counter("once", tmp_path / "m")
     out, report = optimizer(cli, tmp_path)(saved, "--passes", "expose_state inference")
-    answer = call_as_serving(out, "serving_default", x=2.0, total=1.0)
-    assert answer == {"y": 13, "total_next": 3}
-    assert [note for note in report.notes if "with the output 'total/initial' at first" in note]
+    answer = call_as_serving(out, "serving_default", x=2.0, x_state=1.0)
+    assert answer == {"y": 13, "x_state_next": 3}
+    assert call_as_tf2(out, "peek", x=2.0, x_state=3.0) == {"y": 6}
+    assert [note for note in report.notes if "with the output 'x/initial' at first" in note]
 
 
 def test_a_variable_that_is_written_twice_stays(cli, tmp_path):

@@ -19,7 +19,7 @@ class ExportedDraft : public FusibleDraft {
     if (choice < 2) return Clutter(x);
     if (choice < 4) return Transposed(x);
     if (choice == 4) return Attention(x);
-    if (choice == 5) return Halves(x);
+    if (choice == 5) return Halves(OneIn(2) ? Tensordot(x) : x);
     if (choice == 6) return OneRow(Activation(Tensordot(x)));
     if (choice == 7) return Tensordot(Activation(Tensordot(x)));
     if (choice == 8) return SplitConvolution(x);
@@ -109,6 +109,7 @@ class ExportedDraft : public FusibleDraft {
     const std::string split = Exactly("Split($0, $1) num_split=2", Constant(where), x.name);
     Dims half = x.dims;
     half[axis] /= 2;
+    if (OneIn(4)) return {Node("ConcatV2", {split + ":1", split, Constant(where)}), x.dims};
     const Flow first = Broadcast({split, half});
     const Flow second = OneIn(2) ? Activation({split + ":1", half}) : Bias({split + ":1", half});
     return {Node("ConcatV2", {second.name, first.name, Constant(where)}), x.dims};

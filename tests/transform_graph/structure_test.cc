@@ -223,5 +223,11 @@ TEST(FlattenAtrousConv, LeavesWhatIsNoDilatedConvolution) {
   EXPECT_THAT(run.report.notes(), Contains(HasSubstr("left 'conv' alone")));
 }
 
+TEST(FusePadAndConv, LeavesAStrideThatTheFusedKernelPlacesElsewhere) {
+  EXPECT_THAT(RunPasses("fuse_pad_and_conv", R"(x = Placeholder() f32[1,8,8,1]
+      p = MirrorPad(x, [[0,0],[1,1],[1,1],[0,0]]) mode=REFLECT; fetch y = Conv2D(p, rand[3,3,1,1]) strides=[1,4,4,1])"),
+              IsUnchanged());
+}
+
 }  // namespace
 }  // namespace graphfold

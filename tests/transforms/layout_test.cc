@@ -170,5 +170,22 @@ TEST(SimplifyLayout, KeepsASliceBehindOpsThatMixRowsOrServeOthers) {
               IsUnchanged());
 }
 
+TEST(SimplifyLayout, LeavesWhatTensorFlowWouldRefuseOrRunAtAnotherTime) {
+  for (const char* graph : {
+           "v = VarHandleOp() f32[?,3]; r = ReadVariableOp(v); s = Shape(r); fetch y = "
+           "StridedSlice(s, [0], [1], [1]) shrink_axis_mask=1",
+           "v = VariableV2() f32[2,3]; t = Transpose(v, [1,0]); a = Assign(v, rand[2,3], ^t); "
+           "fetch y = Transpose(t, [1,0], ^a)",
+           "p = Placeholder() bool[]; s = Switch(p, p); pivot = Identity(s:1); t = Tanh(x); fetch "
+           "y = StridedSlice(t, [2], [3], [1], ^pivot) shrink_axis_mask=1",
+           "z = Placeholder() f32[1]; r = Reshape(z, i32[0]{}); a = AddN(r, 1.0); fetch y = "
+           "Reshape(a, [1,1])",
+           "z = Placeholder() f32[2,2,2,2,2,2]; t = Transpose(z, [0,2,4,1,3,5]); m = Mul(t, "
+           "rand[2,2,2]); fetch y = Transpose(m, [0,3,1,4,2,5])",
+       }) {
+    EXPECT_THAT(Layout(graph), IsUnchanged()) << graph;
+  }
+}
+
 }  // namespace
 }  // namespace graphfold

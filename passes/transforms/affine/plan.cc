@@ -70,7 +70,9 @@ class Planner {
     if (step) return ComposeWithEarlierStep(std::move(**step), item);
     OrRefusal<std::vector<Change>> changes = CrossBackward(item.value, item.affine, context_);
     if (!changes.ok()) return changes.refusal();
-    has_crossed_split_ |= RecordOf(node.op()).crossing.form == Crossing::kSplit;
+    const bool is_split = RecordOf(node.op()).crossing.form == Crossing::kSplit;
+    if (is_split && WasReached(node)) return Refusal{Reason::kValueShared, &node};
+    has_crossed_split_ |= is_split;
     for (Change& change : *changes) {
       worklist_.push_back({node.input(change.index), &node, change.index, std::move(change.affine),
                            item.distance + 1});
@@ -87,9 +89,7 @@ class Planner {
     if (readers.empty()) return Refusal{Reason::kNoLayer, &node};
     for (const Link& use : readers) {
       const Node& reader = *use.node;
-      // Two ways into one concat would each plan as if the other changed nothing.
-      const bool is_first_visit = reached_.insert(&reader).second;
-      if (!is_first_visit) return Refusal{Reason::kNoLayer, &reader};
+      if (WasReached(reader)) return Refusal{Reason::kNoLayer, &reader};
       if (const std::optional<Layer> layer = LayerAt(reader);
           layer && use.slot == layer->data_slot) {
         if (const Verdict refusal = AbsorbInput(*layer, item.affine)) return refusal;
@@ -110,6 +110,9 @@ class Planner {
   }
 
  private:
+  // Two ways into one concat or split would each plan as if the other changed nothing.
+  bool WasReached(const Node& node) { return !reached_.insert(&node).second; }
+
   std::optional<Layer> LayerAt(const Node& node) const {
     const std::optional<Layer> layer =
         scope_.layers.Has(node.op()) ? Layer::Of(node) : std::nullopt;
@@ -216,12 +219,11 @@ class Planner {
     if (!affine.uniform() &&
         (affine.axis != layer.output_channel_axis || affine.size() != *channels))
       return Refusal{Reason::kNotPerChannel, &node};
-    if (affine.scales()) {
-      // Each part would make a copy of its own, as in each step of an unrolled LSTM.
-      if (has_crossed_split_ && ExclusiveSource(node, absorption.slot) == nullptr)
-        return Refusal{Reason::kValueShared, node.input(absorption.slot).node};
+    // Each step of an unrolled LSTM would get weights or a bias of its own.
+    if (has_crossed_split_ && ExclusiveSource(node, absorption.slot) == nullptr)
+      return Refusal{Reason::kValueShared, node.input(absorption.slot).node};
+    if (affine.scales())
       absorption.scaling = layer.ScalingOutput(shape, affine.Spread(*channels).scale);
-    }
     if (affine.shifts() || scope_.keeps_zero_bias) {
       // The filter of a transposed convolution shows the channels of one group only.
       const bool may_have_more = layer.kind == Layer::Kind::kTransposed && affine.uniform();
@@ -326,7 +328,6 @@ class Planner {
   // Going back: the first product of two activations on the way, which any refusal is then about.
   const Node* product_ = nullptr;
   bool has_crossed_split_ = false;
-  // Going forward.
   absl::flat_hash_set<const Node*> reached_;
 };
 

@@ -11,12 +11,14 @@ namespace {
 
 using enum Op;
 
-// The fused kernels know one layout, and neither dilations nor groups.
+// The fused kernels know one layout, and neither dilations nor groups. With a stride above 2, they
+// may place their windows elsewhere than Conv2D does.
 bool IsPlain(const Node& conv, Shapes& shapes) {
   if (conv.opaque() || conv.output_type() != DType::kFloat || HasChannelsFirst(conv) ||
       conv.IntsAttr("dilations") != Ints(4, 1) || conv.IntsAttr("strides").size() != 4) {
     return false;
   }
+  if (std::ranges::max(conv.IntsAttr("strides")) > 2) return false;
   if (conv.StringAttr("padding") != "SAME" && conv.StringAttr("padding") != "VALID") return false;
   const Operands operands = shapes.OperandsOf(conv);
   const int64_t channels = operands.Ranked(0, 4)[3];

@@ -58,13 +58,39 @@ std::optional<OrRefusal<State>> StateIn(const Node& variable, const ControlFlow&
   return state;
 }
 
-// Whether `read` comes after `assignment`.
-bool Follows(const Node& read, const Node& assignment, const Graph& graph) {
-  return Ancestry(graph, {&read})[assignment.id()];
+// The reads of `state` that come after its assignment. `places` are those in ProducersFirst().
+NodeList LaterReads(const State& state, const std::vector<int>& places, const Graph& graph) {
+  NodeList reads = state.reads;
+  const int id = state.assignment->id();
+  std::erase_if(reads, [&](const Node* read) {
+    return places[read->id()] < places[id] || !Ancestry(graph, {read})[id];
+  });
+  return reads;
 }
 
-void AddToSignatures(const Node& input, const Node& output, const std::vector<std::string>& keys,
-                     Model& model) {
+// A signature, and by id the nodes that its outputs need.
+struct Signature {
+  tf::SignatureDef* def;
+  std::vector<bool> needed;
+};
+
+std::vector<Signature> SignaturesOf(Model& model) {
+  std::vector<Signature> signatures;
+  if (model.meta == nullptr) return signatures;
+  for (auto& [key, def] : *model.meta->mutable_signature_def()) {
+    NodeList outputs;
+    for (const auto& [name, info] : def.outputs()) {
+      const Node* node = model.graph.Find(ParseTensorName(info.name()).node);
+      if (node != nullptr) outputs.push_back(node);
+    }
+    signatures.push_back({&def, Ancestry(model.graph, outputs)});
+  }
+  return signatures;
+}
+
+void AddToSignatures(const State& state, const Node& next,
+                     const std::vector<Signature>& signatures) {
+  const Node& input = *state.variable;
   const auto describe = [&](const Node& node, tf::TensorInfo& info) {
     info.set_name(absl::StrCat(node.name(), ":0"));
     info.set_dtype(static_cast<tf::DataType>(input.output_type()));
@@ -74,27 +100,16 @@ void AddToSignatures(const Node& input, const Node& output, const std::vector<st
       info.mutable_tensor_shape()->add_dim()->set_size(size);
   };
   // Python passes inputs by keyword, so a key has no slashes.
-  const std::string name = absl::StrReplaceAll(input.name(), {{"/", "_"}, {".", "_"}, {"-", "_"}});
-  for (const std::string& key : keys) {
-    tf::SignatureDef& signature = model.meta->mutable_signature_def()->at(key);
-    describe(input, (*signature.mutable_inputs())[name]);
-    describe(output, (*signature.mutable_outputs())[name + "_next"]);
+  std::string key = absl::StrReplaceAll(input.name(), {{"/", "_"}, {".", "_"}, {"-", "_"}});
+  const auto has_key = [&](const Signature& signature) {
+    return signature.def->inputs().contains(key) ||
+           signature.def->outputs().contains(key + "_next");
+  };
+  while (std::ranges::any_of(signatures, has_key)) key += "_state";
+  for (const auto& [def, needed] : signatures) {
+    if (needed[input.id()]) describe(input, (*def->mutable_inputs())[key]);
+    if (needed[state.assignment->id()]) describe(next, (*def->mutable_outputs())[key + "_next"]);
   }
-}
-
-// The keys of the signatures whose outputs need `assignment`.
-std::vector<std::string> SignaturesThatRun(const Node& assignment, const Model& model) {
-  std::vector<std::string> keys;
-  if (model.meta == nullptr) return keys;
-  for (const auto& [key, signature] : model.meta->signature_def()) {
-    NodeList outputs;
-    for (const auto& [name, info] : signature.outputs()) {
-      if (const Node* node = model.graph.Find(ParseTensorName(info.name()).node))
-        outputs.push_back(node);
-    }
-    if (Ancestry(model.graph, outputs)[assignment.id()]) keys.push_back(key);
-  }
-  return keys;
 }
 
 // Nothing if there is no saved value, or it is all zeros.
@@ -114,7 +129,8 @@ void AddOutput(Value output, Model& model) {
   model.outputs.push_back(Spell(output));
 }
 
-absl::Status Expose(const State& state, PassContext& context) {
+absl::Status Expose(const State& state, const NodeList& later_reads,
+                    const std::vector<Signature>& signatures, PassContext& context) {
   const Node& variable = *state.variable;
   const Node& assignment = *state.assignment;
   const DType dtype = variable.TypeAttr("dtype").value_or(DType::kInvalid);
@@ -122,10 +138,6 @@ absl::Status Expose(const State& state, PassContext& context) {
   Rewriter& rewriter = context.rewriter();
   GF_ASSIGN_OR_RETURN(const std::optional<StoredTensor> start,
                       StartOtherThanZeros(variable, context));
-  const std::vector<std::string> keys = SignaturesThatRun(assignment, model);
-  NodeList later_reads = state.reads;
-  std::erase_if(later_reads,
-                [&](const Node* read) { return !Follows(*read, assignment, model.graph); });
 
   rewriter.Begin("expose_state", variable);
   const Attrs declared = {{"dtype", AttrValue::Type(dtype)},
@@ -146,7 +158,7 @@ absl::Status Expose(const State& state, PassContext& context) {
   model.graph.MarkFed(variable);
   model.inputs.emplace_back(variable.name());
   AddOutput(next, model);
-  AddToSignatures(variable, *next.node, keys, model);
+  AddToSignatures(state, *next.node, signatures);
   std::string first = "zeros";
   if (start) {
     const Value initial = AddHelper(variable, "/initial", Constant(*start), rewriter);
@@ -169,6 +181,9 @@ absl::Status ExposeState(PassContext& context) {
   GF_RETURN_IF_ERROR(InlineCalls(graph.Nodes(), context));
   const ControlFlow flow(graph);
   const std::vector<bool> runs_at_init = Ancestry(graph, InitOps(context.model()));
+  const std::vector<Signature> signatures = SignaturesOf(context.model());
+  std::vector<int> places(graph.id_limit());
+  for (int place = 0; const Node* node : graph.ProducersFirst()) places[node->id()] = place++;
   NodeList variables = graph.Nodes();
   std::erase_if(variables, [](const Node* node) { return node->op() != kVarHandleOp; });
   absl::flat_hash_map<std::string, int> nodes_per_name;
@@ -182,7 +197,7 @@ absl::Status ExposeState(PassContext& context) {
     } else if (nodes_per_name[SharedNameOf(*variable)] > 1) {
       context.Missed(*variable, Because("another node has its shared name"));
     } else {
-      GF_RETURN_IF_ERROR(Expose(**state, context));
+      GF_RETURN_IF_ERROR(Expose(**state, LaterReads(**state, places, graph), signatures, context));
     }
   }
   return absl::OkStatus();

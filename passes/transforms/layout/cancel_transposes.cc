@@ -25,6 +25,8 @@ using enum Op;
 
 // This keeps the search linear where nothing cancels. What lies beyond is outside the region.
 constexpr size_t kLargestRegion = 512;
+// Above this, TensorFlow can broadcast in some layouts and not in others.
+constexpr size_t kHighestRank = 5;
 
 // The rows of `values`, which has one for each axis, in this order.
 Ints Permuted(absl::Span<const int64_t> values, const Ints& order) {
@@ -173,6 +175,7 @@ class Region {
 
   bool CanJoin(const Node& node) {
     if (node.opaque() || (node.requested() && KeepsLayout(node))) return false;
+    if (node.uses().size() > kLargestRegion) return false;
     if (node.op() == kShape) return true;
     if (!HasTrait(node, kElementwise) && !CanPermuteParameters(node)) return false;
     if (context_.constants().IsConstant(node.output())) return false;
@@ -310,7 +313,7 @@ class Region {
 
 bool CancelTransposes(const Node& transpose, PassContext& context) {
   const std::optional<Ints> order = PermutationOf(transpose, context.constants());
-  if (!order || order->size() < 2) return false;
+  if (!order || order->size() < 2 || order->size() > kHighestRank) return false;
   Region region(*order, context);
   if (!region.IsSource(transpose)) return false;
   region.GrowFrom(transpose);

@@ -20,6 +20,9 @@ namespace {
 
 using enum Op;
 
+// In a long chain, each slice would move through all the ops before it.
+constexpr size_t kLargestRegion = 256;
+
 bool IsProduct(const Node& node) { return IsOneOf(node, {kBatchMatMulV2, kMatMul}); }
 
 bool IsSlicedInput(const Node& node, int slot) { return HasTrait(node, kElementwise) || slot == 0; }
@@ -41,7 +44,8 @@ class SliceHoister {
     for (size_t i = 0; i < edges.size(); ++i) {
       const Node& node = *edges[i].node->input(edges[i].slot).node;
       const size_t reads = ++reads_from_region[&node];
-      if (reads < node.uses().size() || !WorksRowByRow(node)) continue;
+      if (reads < node.uses().size() || !WorksRowByRow(node) || IsBiasOfWholeLayer(node)) continue;
+      if (region_.size() == kLargestRegion) return false;
       region_.push_back(&node);
       reads_from_region.erase(&node);
       for (int slot = 0; slot < node.input_count(); ++slot) {
@@ -57,6 +61,8 @@ class SliceHoister {
     for (const Link& edge : inputs_) {
       const Value input = edge.node->input(edge.slot);
       varies[input] = !context_.constants().IsConstant(input);
+      // A branch may be what keeps the index within bounds.
+      if (varies[input] && !context_.control_flow().IsAsDeepAs(*input.node, root_)) return false;
     }
     const auto new_slices =
         std::ranges::count_if(varies, [](const auto& entry) { return entry.second; });
@@ -107,6 +113,14 @@ class SliceHoister {
     if (!axes) return std::nullopt;
     for (int64_t& axis : *axes) axis -= axis >= 0 ? rank : 0;
     return axes;
+  }
+
+  // The fold engine would move such a bias back before the slice.
+  bool IsBiasOfWholeLayer(const Node& node) {
+    if (!HasTrait(node, kAffine) || node.input_count() != 2) return false;
+    const Node& layer = *node.input(0).node;
+    return RecordOf(layer.op()).layer.kind != LayerForm::Kind::kNone && HasOneReader(layer) &&
+           context_.constants().IsConstant(node.input(1)) && !WorksRowByRow(layer);
   }
 
   bool WorksRowByRow(const Node& node) {

@@ -34,12 +34,15 @@ bool IsIdle(const Node& node, PassContext& context) {
 
 // A longer run of elementwise ops between two reshapes is not followed.
 constexpr size_t kLongestRun = 64;
+constexpr size_t kMostReadersSearched = 256;
 
 // Whether `node` gives the same elements whatever the shape of its inputs in `reshaped`. Its
 // other inputs must be scalars or, if the last axis stays as it is, vectors.
 bool IgnoresShape(const Node& node, const absl::flat_hash_set<const Node*>& reshaped,
                   bool keeps_last_axis, Shapes& shapes) {
+  const bool broadcasts = !IsOneOf(node, {kAddN, kClipByValue});
   return std::ranges::all_of(node.inputs(), [&](const Input& input) {
+    if (!broadcasts) return reshaped.contains(input.node);
     const int rank = shapes.RankOf(input).value_or(2);
     return reshaped.contains(input.node) || rank == 0 || (rank == 1 && keeps_last_axis);
   });
@@ -76,8 +79,9 @@ bool IsPlainShape(const Node& node) {
 
 // A Shape of `value` that gives this type, or null.
 const Node* ShapeOf(Value value, DType dtype) {
-  for (const Node* reader : ReadersOf(value)) {
-    if (IsPlainShape(*reader) && reader->output_type() == dtype) return reader;
+  for (const auto& [reader, slot] : value.node->uses().subspan(0, kMostReadersSearched)) {
+    if (IsPlainShape(*reader) && reader->input(slot) == value && reader->output_type() == dtype)
+      return reader;
   }
   return nullptr;
 }
@@ -136,6 +140,8 @@ bool MeasureAtSource(const Node& slice, PassContext& context) {
   if (size.shape != Shape() || !size.sizes || size.sizes->front() > kFirstSymbol) return false;
   const int64_t symbol = size.sizes->front();
   const Value source = context.shapes().OriginOf(symbol);
+  // The shape of a variable is a fact about its handle, and no output.
+  if (source.port >= source.node->output_count()) return false;
   if (source == measure.input(0) || !MayDropInput(slice, 0, context)) return false;
   const Shape shape = *context.shapes().Of(source);
   const int64_t axis = std::ranges::find(shape, symbol) - shape.begin();

@@ -1,11 +1,13 @@
 #include "passes/rewrite/rules.h"
 #include "passes/transforms/layout/rules.h"
+#include "passes/transforms/simplify/matching.h"
 
 namespace graphfold {
 
 // The rules that match a long spelling come first, since the others would take it apart.
 absl::Status SimplifyLayout(PassContext& context) {
   using enum Op;
+  ProtectReadsOfReferences(context);
   std::vector<Rule> rules = {
       {"join_transposes", {kTranspose}, JoinTransposes},
       {"spell_tensordot_as_product", {kReshape}, SpellTensordotAsProduct},

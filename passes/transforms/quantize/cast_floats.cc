@@ -86,7 +86,8 @@ class FloatCaster {
 
   // A Const is widened by the Cast after it, which Repair() evaluates.
   static bool HasFixedType(const Node& node) {
-    return IsOneOf(node, {Op::kConst, Op::kBitcast, Op::k_Retval, Op::kImmutableConst});
+    return IsOneOf(node, {Op::kConst, Op::kBitcast, Op::k_Retval, Op::kImmutableConst,
+                          Op::kHostConst, Op::kPyFunc, Op::kPyFuncStateless, Op::kEagerPyFunc});
   }
 
   // Whether `cast` is one that this pass would put back.

@@ -3,8 +3,14 @@
 #include <utility>
 
 #include "passes/rewrite/identities.h"
+#include "passes/rewrite/overwritten_buffers.h"
 
 namespace graphfold {
+
+// A function has no reference variables.
+void ProtectReadsOfReferences(PassContext& context) {
+  if (context.body() == nullptr) MarkReadersOfReferences(context.model().graph);
+}
 
 const Node* NodeOf(Value value, Op op) {
   return value.node->op() == op && !value.node->opaque() ? value.node : nullptr;

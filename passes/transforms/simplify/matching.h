@@ -7,6 +7,9 @@
 // Steps that the rules of several passes take.
 namespace graphfold {
 
+// Call this before rules that let one node take over the work of several, at the start of a pass.
+void ProtectReadsOfReferences(PassContext& context);
+
 // The node of `value`, if it always computes what this op does; or null.
 const Node* NodeOf(Value value, Op op);
 

@@ -35,6 +35,11 @@ absl::Status SetShape(const std::string& name, Shape shape, PassContext& context
     return InvalidArgument(failure, ": the model declares ", ShapeText(declared));
   for (size_t axis = 0; axis < shape.size(); ++axis)
     shape[axis] = std::max(shape[axis], declared[axis]);
+  // TensorFlow holds a default to the shape too.
+  const PartialShape fallback =
+      node.input_count() == 0 ? std::nullopt : context.shapes().Of(node.input(0));
+  if (fallback && !std::ranges::equal(shape, *fallback, agree))
+    return InvalidArgument(failure, ": its default has the shape ", ShapeText(*fallback));
 
   context.rewriter().Begin("set_shape", node);
   context.rewriter().SetAttr(node, "shape", AttrValue::OfShape(shape));

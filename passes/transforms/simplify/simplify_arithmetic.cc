@@ -19,12 +19,7 @@ using enum Op;
 // x + 0, x - 0, x * 1, x / 1, Select(true, x, y) => x
 bool RemoveNeutralOperand(const Node& node, PassContext& context) {
   const std::optional<DecisiveInput> kept = DecisiveInput::Of(node, context);
-  if (!kept) return false;
-  // This is how a reference variable is copied before it is written.
-  const bool may_be_copy = context.graph().Has(kVariable) || context.graph().Has(kVariableV2);
-  if (may_be_copy && context.control_flow().HasGuard(*node.input(kept->slot).node, kReadsState))
-    return false;
-  return ReplaceWithInput(node, kept->slot, context);
+  return kept && ReplaceWithInput(node, kept->slot, context);
 }
 
 // Softmax(x + c) => Softmax(x), for one small number c. A large one would have rounded x.
@@ -176,6 +171,7 @@ bool RemoveAssertThatHolds(const Node& assertion, PassContext& context) {
 }  // namespace
 
 absl::Status SimplifyArithmetic(PassContext& context) {
+  ProtectReadsOfReferences(context);
   std::vector<Rule> rules = {
       {"remove_neutral_operand",
        {kAdd, kAddV2, kSub, kMul, kDiv, kRealDiv, kSelect, kSelectV2},
