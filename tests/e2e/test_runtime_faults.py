@@ -196,6 +196,21 @@ def test_an_input_inside_an_activation_can_be_fed(check_row, gate):
     check_row(build, (2, 4), "unfuse_pinned_node", ONEDNN, fed=("x", "gate"))
 
 
+@pytest.mark.parametrize(
+    "curve",
+    [
+        lambda y: tf.math.erf(y * 0.698),
+        lambda y: tf.tanh(0.7978846 * (y + 0.054 * (y * tf.square(y)))),
+    ],
+)
+def test_an_activation_near_gelu_is_not_taken_for_it(check_row, curve):
+    def build(x):
+        y = tf.nn.bias_add(tf.matmul(x, random_values(4, 3) / 4), random_values(3) / 2)
+        return (0.5 * y) * (curve(y) + 1)
+
+    check_row(build, (2, 4), "unfuse_near_gelu", ONEDNN)
+
+
 def norm_layers(layers):
     """Each with the shape of its input."""
     layer_norm, group_norm = layers.LayerNormalization, layers.GroupNormalization

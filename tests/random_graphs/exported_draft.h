@@ -21,7 +21,7 @@ class ExportedDraft : public FusibleDraft {
     if (choice == 4) return Attention(x);
     if (choice == 5) return Halves(OneIn(2) ? Tensordot(x) : x);
     if (choice == 6) return OneRow(Activation(Tensordot(x)));
-    if (choice == 7) return Tensordot(Activation(Tensordot(x)));
+    if (choice == 7) return OneIn(2) ? FeedForward(x) : Tensordot(Activation(Tensordot(x)));
     if (choice == 8) return SplitConvolution(x);
     if (choice < 11) return ParallelBranches(x);
     if (choice == 11) return Repeat(Repeat(x, Between(1, 2)), 2);
@@ -124,6 +124,16 @@ class ExportedDraft : public FusibleDraft {
         Exactly("StridedSlice($0, [0], [-1], [1])", Exactly("Shape($0)", x.name));
     y.name = Node("Reshape", {product, Exactly("ConcatV2($0, [$1], 0)", leading, y.dims.back())});
     if (y.dims == x.dims && OneIn(2)) y.name = Node("AddV2", {y.name, x.name});
+    return OneIn(2) ? Bias(y) : y;
+  }
+
+  Flow FeedForward(const Flow& x) {
+    Flow hidden = x;
+    hidden.dims.back() = Between(1, 4);
+    hidden.name = Node("BatchMatMulV2", {x.name, Floats({x.dims.back(), hidden.dims.back()})});
+    hidden = OneIn(2) ? Clutter(Bias(hidden)) : Activation(hidden);
+    const std::string weights = Floats({hidden.dims.back(), x.dims.back()});
+    const Flow y = {Node("BatchMatMulV2", {hidden.name, weights}), x.dims};
     return OneIn(2) ? Bias(y) : y;
   }
 

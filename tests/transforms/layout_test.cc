@@ -88,6 +88,23 @@ TEST(SimplifyLayout, KeepsAMatMulWhoseRowsAreRearrangedOrFewToAMatrix) {
   EXPECT_THAT(Layout(absl::Substitute(kTensordot, "a, b"), "[?,4,3]"), HasNoOps({"BatchMatMulV2"}));
 }
 
+constexpr char kFeedForward[] = R"(
+    up = BatchMatMulV2(x, rand[3,5]); $0 hidden = $1
+    down = BatchMatMulV2(hidden, rand[$2,5]) adj_y=true; fetch y = BiasAdd(down, rand[$2]))";
+
+TEST(SimplifyLayout, RunsAFeedForwardBlockOnOneMatrix) {
+  EXPECT_THAT(Layout(absl::Substitute(kFeedForward, "", "Mul(up, up)", 3), "[?,?,3]"),
+              HasNoOps({"BatchMatMulV2"}));
+}
+
+TEST(SimplifyLayout, KeepsTheShapeOfLayersThatAreNoFeedForwardBlock) {
+  EXPECT_THAT(Layout(absl::Substitute(kFeedForward, "", "Tanh(up)", 2), "[?,4,3]"), IsUnchanged());
+  EXPECT_THAT(Layout(absl::Substitute(kFeedForward, "fetch", "Tanh(up)", 3), "[?,4,3]"),
+              IsUnchanged());
+  EXPECT_THAT(Layout(absl::Substitute(kFeedForward, "", "Mul(up, rand[4,5])", 3), "[?,4,3]"),
+              IsUnchanged());
+}
+
 TEST(SimplifyLayout, SpellsRepeatsButNotTilesAsAResize) {
   constexpr char kRepeats[] = R"(
       a = ExpandDims(x, $0); b = Tile(a, $1); c = Reshape(b, [-1,12,4,2])

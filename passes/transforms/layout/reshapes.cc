@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/container/flat_hash_set.h"
 #include "passes/analysis/patterns.h"
 #include "passes/ops/slice_plan.h"
 #include "passes/transforms/layout/axis_slice.h"
+#include "passes/transforms/layout/elementwise_run.h"
 #include "passes/transforms/layout/rules.h"
 #include "passes/transforms/simplify/matching.h"
 
@@ -32,45 +32,12 @@ bool IsIdle(const Node& node, PassContext& context) {
          IsAll(Ints(plan->steps.begin(), plan->steps.end()), 1);
 }
 
-// A longer run of elementwise ops between two reshapes is not followed.
-constexpr size_t kLongestRun = 64;
 constexpr size_t kMostReadersSearched = 256;
 
-// Whether `node` gives the same elements whatever the shape of its inputs in `reshaped`. Its
-// other inputs must be scalars or, if the last axis stays as it is, vectors.
-bool IgnoresShape(const Node& node, const absl::flat_hash_set<const Node*>& reshaped,
-                  bool keeps_last_axis, Shapes& shapes) {
-  const bool broadcasts = !IsOneOf(node, {kAddN, kClipByValue});
-  return std::ranges::all_of(node.inputs(), [&](const Input& input) {
-    if (!broadcasts) return reshaped.contains(input.node);
-    const int rank = shapes.RankOf(input).value_or(2);
-    return reshaped.contains(input.node) || rank == 0 || (rank == 1 && keeps_last_axis);
-  });
-}
-
-// The elementwise ops through which all of `reshape` goes into other Reshapes.
-std::optional<NodeList> RunBeforeReshapes(const Node& reshape, Shapes& shapes) {
-  NodeList run = {&reshape};
-  absl::flat_hash_set<const Node*> members = {&reshape};
-  for (size_t i = 0; i < run.size(); ++i) {
-    if (run[i]->pinned() || run[i]->uses().empty() || i == kLongestRun) return std::nullopt;
-    for (const Link& use : run[i]->uses()) {
-      const Node& reader = *use.node;
-      if (reader.op() == kReshape && use.slot == 0) continue;
-      const bool adds_bias = reader.op() == kBiasAdd && use.slot == 0 && !HasChannelsFirst(reader);
-      if (!HasTrait(reader, kElementwise) && !adds_bias) return std::nullopt;
-      const bool is_new = members.insert(&reader).second;
-      if (is_new) run.push_back(&reader);
-    }
-  }
+bool KeepsLastAxis(const Node& reshape, Shapes& shapes) {
   const Shape from = shapes.Of(reshape.input(0)).value_or(Shape());
   const Shape to = shapes.Of(reshape.output()).value_or(Shape());
-  const bool keeps_last_axis =
-      from.size() > 1 && to.size() > 1 && from.back() > 1 && from.back() == to.back();
-  for (const Node* node : absl::MakeSpan(run).subspan(1)) {
-    if (!IgnoresShape(*node, members, keeps_last_axis, shapes)) return std::nullopt;
-  }
-  return run;
+  return from.size() > 1 && to.size() > 1 && from.back() > 1 && from.back() == to.back();
 }
 
 bool IsPlainShape(const Node& node) {
@@ -110,7 +77,11 @@ bool RemoveIdleRearrangement(const Node& node, PassContext& context) {
 // Reshape(f(Reshape(x, a)), b) => Reshape(f(x), b), for any elementwise f or none, and likewise
 // after Squeeze and ExpandDims. A layer before it then meets its activation, and can be fused.
 bool RemoveOverriddenReshape(const Node& reshape, PassContext& context) {
-  const std::optional<NodeList> run = RunBeforeReshapes(reshape, context.shapes());
+  if (reshape.opaque()) return false;
+  Shapes& shapes = context.shapes();
+  const auto is_reshape = [](const Node& node) { return node.op() == kReshape; };
+  const std::optional<NodeList> run =
+      ElementwiseRun(reshape, is_reshape, KeepsLastAxis(reshape, shapes), shapes);
   if (!run || (reshape.input_count() > 1 && !MayDropInput(reshape, 1, context))) return false;
   for (const Node* node : *run) ForgetAnnotatedShapes(*node, context.rewriter());
   return ReplaceWithInput(reshape, 0, context);

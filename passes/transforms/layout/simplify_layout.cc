@@ -30,6 +30,10 @@ absl::Status SimplifyLayout(PassContext& context) {
           {"hoist_slice", {kStridedSlice, kGatherV2}, HoistSlice},
           {"merge_pad_into_convolution", {kPad}, MergePadIntoConvolution},
       });
+  GF_RETURN_IF_ERROR(ApplyRules(rules, context));
+  if (!context.graph().Has(kBatchMatMulV2)) return absl::OkStatus();
+  // This comes last, since no slice moves through the reshapes that it adds.
+  rules.push_back({"flatten_feed_forward", {kBatchMatMulV2}, FlattenFeedForward});
   return ApplyRules(rules, context);
 }
 

@@ -15,6 +15,7 @@ bool UnfuseSwappableBias(const Node& bias_add, PassContext& context);
 bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
 bool DropRepeatedControls(const Node& bias_add, PassContext& context);
+bool UnfuseNearGelu(const Node& curve, PassContext& context);
 bool UnfusePinnedNode(const Node& node, PassContext& context);
 bool UndeclareResizedVariable(const Node& assignment, PassContext& context);
 

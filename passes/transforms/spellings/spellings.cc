@@ -50,6 +50,8 @@ std::vector<Spelling> Spellings() {
       // output.
       {{"unfuse_pinned_node", {kBiasAdd, kSigmoid, kSoftplus, kTanh, kMul, kSub}, UnfusePinnedNode},
        {kSigmoid, kSoftplus, kMean}},
+      // oneDNN's fusion computes a GELU whenever each constant is within 0.01 of GELU's.
+      {{"unfuse_near_gelu", {kErf, kTanh}, UnfuseNearGelu}, {kMatMul}},
       // With oneDNN, TensorFlow aborts on such a pair.
       {{"remove_idle_control_edges", {kBiasAdd}, DropRepeatedControls}, {kConv2D}},
       // The import refuses an assignment that it can see to change a variable's shape.
