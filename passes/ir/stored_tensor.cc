@@ -271,6 +271,10 @@ size_t StoredTensor::WireSize() const {
 void StoredTensor::AppendWire(Rope& out) const {
   if (!wire_.empty() || !content_) return out.Append(wire_);
   WriteHeader(out.Extend(WireSize() - content_->size()));
+  AppendContent(out);
+}
+
+void StoredTensor::AppendContent(Rope& out) const {
   if (!scaling_ || content_->empty()) return out.Append(*content_);
   if (content_->size() >= kSmallestLazyContent) return out.Append(ScaledContent());
   const size_t size = content_->size();

@@ -84,6 +84,8 @@ class StoredTensor {
   // The serialized TensorProto: the original bytes, if it was read from any.
   size_t WireSize() const;
   void AppendWire(Rope& out) const;
+  // The bytes of the elements alone. is_array() must hold.
+  void AppendContent(Rope& out) const;
 
  private:
   StoredTensor() = default;

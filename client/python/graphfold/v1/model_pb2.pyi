@@ -10,6 +10,9 @@ GRAPH_DEF_TEXT: ModelFormat
 META_GRAPH_DEF: ModelFormat
 MODEL_FORMAT_UNSPECIFIED: ModelFormat
 SAVED_MODEL: ModelFormat
+WEIGHTS_AS_CONSTANTS: WeightStorage
+WEIGHTS_AS_VARIABLES: WeightStorage
+WEIGHT_STORAGE_UNSPECIFIED: WeightStorage
 
 class InputShape(_message.Message):
     __slots__ = ["sizes"]
@@ -48,7 +51,7 @@ class ModelHeader(_message.Message):
     def __init__(self, format: _Optional[_Union[ModelFormat, str]] = ..., parts: _Optional[_Iterable[_Union[ModelHeader.Part, _Mapping]]] = ...) -> None: ...
 
 class OptimizeOptions(_message.Message):
-    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "shapes", "signature"]
+    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "shapes", "signature", "signatures", "weights"]
     class ConstantsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -70,7 +73,9 @@ class OptimizeOptions(_message.Message):
     OUTPUT_FORMAT_FIELD_NUMBER: _ClassVar[int]
     PASSES_FIELD_NUMBER: _ClassVar[int]
     SHAPES_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURES_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     constants: _containers.ScalarMap[str, str]
     inputs: _containers.RepeatedScalarFieldContainer[str]
     omit_diffs: bool
@@ -79,7 +84,12 @@ class OptimizeOptions(_message.Message):
     passes: str
     shapes: _containers.MessageMap[str, InputShape]
     signature: str
-    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ..., shapes: _Optional[_Mapping[str, InputShape]] = ...) -> None: ...
+    signatures: _containers.RepeatedScalarFieldContainer[str]
+    weights: WeightStorage
+    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ..., shapes: _Optional[_Mapping[str, InputShape]] = ..., signatures: _Optional[_Iterable[str]] = ..., weights: _Optional[_Union[WeightStorage, str]] = ...) -> None: ...
 
 class ModelFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class WeightStorage(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
