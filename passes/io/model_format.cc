@@ -151,11 +151,15 @@ absl::StatusOr<Rope> WriteGraphPart(const Model& model, v1::ModelFormat format,
 
 absl::StatusOr<Model> ReadModel(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                                 const Resources& resources) {
-  if (bytes.format != v1::SAVED_MODEL && !options.signature().empty()) {
+  if (bytes.format != v1::SAVED_MODEL && !ChosenSignatures(options).empty()) {
     return InvalidArgument("a signature can be chosen only from a SavedModel");
   }
   if (bytes.format != v1::SAVED_MODEL && options.output_format() == v1::SAVED_MODEL) {
     return InvalidArgument("a SavedModel can be written only from a SavedModel");
+  }
+  if (options.weights() == v1::WEIGHTS_AS_VARIABLES &&
+      OutputFormatOf(bytes, options) != v1::SAVED_MODEL) {
+    return InvalidArgument("only a SavedModel can hold its weights as variables");
   }
   absl::StatusOr<Model> read = ReadGraph(bytes, resources);
   if (!read.ok()) GF_RETURN_IF_ERROR(CheckGraphIsNotForeign(bytes));

@@ -121,6 +121,10 @@ absl::StatusOr<ModelLocation> LocateSavedModel(const fs::path& folder) {
       if (!fs::is_directory(file)) model.files.push_back({file.lexically_relative(folder), file});
     }
   }
+  for (const fs::path& file : SortedPaths(fs::directory_iterator(folder))) {
+    const std::string name = file.filename();
+    if (IsCompanionFile(name) && fs::is_regular_file(file)) model.files.push_back({name, file});
+  }
   return model;
 }
 

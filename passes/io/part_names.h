@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
 
 // The parts of a SavedModel and of a checkpoint; model.proto describes them.
@@ -8,6 +9,8 @@ namespace graphfold {
 
 inline constexpr absl::string_view kSavedModelPart = "saved_model.pb";
 inline constexpr absl::string_view kSavedModelTextPart = "saved_model.pbtxt";
+inline constexpr absl::string_view kFingerprintPart = "fingerprint.pb";
+inline constexpr absl::string_view kKerasMetadataPart = "keras_metadata.pb";
 inline constexpr absl::string_view kAssetFolders[] = {"assets", "assets.extra"};
 
 // A checkpoint's parts are one of these prefixes, followed by kIndexSuffix or by
@@ -16,5 +19,15 @@ inline constexpr absl::string_view kVariablesPrefix = "variables/variables";
 inline constexpr absl::string_view kCheckpointPrefix = "checkpoint";
 inline constexpr absl::string_view kIndexSuffix = ".index";
 inline constexpr absl::string_view kShardSuffix = ".data-";
+
+// Whether `name` is a file that someone put beside saved_model.pb, such as a configuration.
+inline bool IsCompanionFile(absl::string_view name) {
+  const absl::string_view stem = name.substr(0, name.rfind('.'));
+  const absl::string_view suffix = name.substr(stem.size());
+  const bool passes_for_checkpoint = stem == kCheckpointPrefix &&
+      (suffix == kIndexSuffix || absl::StartsWith(suffix, kShardSuffix));
+  return !absl::StrContains(name, '/') && !passes_for_checkpoint && name != kSavedModelPart &&
+         name != kSavedModelTextPart && name != kFingerprintPart && name != kKerasMetadataPart;
+}
 
 }  // namespace graphfold

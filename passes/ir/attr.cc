@@ -7,6 +7,7 @@
 #include "graphfold/tf/graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/ir/shape_proto.h"
 #include "passes/ir/wire.h"
 
 namespace graphfold {
@@ -47,13 +48,6 @@ List DecodeList(const tf::AttrValue& proto) {
   CollectFunctions(proto, list.functions);
   list.callees = proto.has_func() ? 1 : proto.list().func_size();
   return list;
-}
-
-PartialShape DecodeShape(const tf::TensorShapeProto& proto) {
-  if (proto.unknown_rank()) return std::nullopt;
-  Shape shape;
-  for (const auto& dim : proto.dim()) shape.push_back(dim.size());
-  return shape;
 }
 
 }  // namespace
@@ -105,7 +99,7 @@ AttrValue AttrValue::Decode(const tf::AttrValue& proto, std::string wire) {
       rep->value = static_cast<DType>(proto.type());
       break;
     case tf::AttrValue::kShape:
-      rep->value = DecodeShape(proto.shape());
+      rep->value = ShapeFromProto(proto.shape());
       break;
     case tf::AttrValue::kPlaceholder:
       rep->value = Placeholder{proto.placeholder()};

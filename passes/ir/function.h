@@ -90,6 +90,8 @@ class Library {
   // In file order.
   const std::vector<Function*>& functions() const { return functions_; }
 
+  // The functions that a loader calls by name, which are needed even if no graph names them.
+  std::vector<std::string> exported;
   std::vector<Gradient> gradients;
   // Fields that graphfold does not know, serialized.
   std::string other_fields;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,6 +14,15 @@ class MetaGraphDef;
 }
 struct SavedState;
 
+// What the checkpoint of a SavedModel result is to hold.
+struct CheckpointContents {
+  bool empty() const { return tensors.empty() && object_graph.empty(); }
+
+  std::map<std::string, StoredTensor> tensors;
+  // A serialized TrackableObjectGraph, if the model keeps its objects.
+  std::string object_graph;
+};
+
 // A module with what surrounds it in its file, and the ends that the caller uses.
 struct Model : Module {
   // Collections, saver and signatures, without the graph_def; null for a bare
@@ -21,6 +31,8 @@ struct Model : Module {
   // What a checkpoint and a SavedModel's folder add; null if there was neither.
   // See io/saved_model/saved_state.h.
   std::shared_ptr<const SavedState> saved;
+  // Empty until the last pass has run.
+  CheckpointContents checkpoint;
 
   // As "node" or "node:port", in the caller's order. Their nodes are marked fed
   // or requested in the graph.

@@ -10,6 +10,7 @@
 #include "graphfold/tf/graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/ir/shape_proto.h"
 #include "passes/ir/wire.h"
 #include "passes/kernels/scale.h"
 
@@ -183,6 +184,22 @@ absl::StatusOr<StoredTensor> StoredTensor::FromWire(const SharedBytes& proto) {
     }
   }
   return tensor;
+}
+
+absl::StatusOr<StoredTensor> StoredTensor::OfStrings(const Shape& shape,
+                                                     absl::Span<const absl::string_view> values) {
+  TensorProto proto;
+  proto.set_dtype(tf::DT_STRING);
+  *proto.mutable_tensor_shape() = ShapeProto(shape);
+  for (const absl::string_view value : values) proto.add_string_val(value.data(), value.size());
+  if (proto.ByteSizeLong() > kLargestMessage) return PastLimit("it is past protobuf's 2 GiB");
+  return FromWire(SharedBytes(proto.SerializeAsString()));
+}
+
+std::vector<std::string> StoredTensor::Strings() const {
+  TensorProto parsed;
+  if (dtype_ == DType::kString) Parse(wire_, parsed);  // As it did in FromWire().
+  return {parsed.string_val().begin(), parsed.string_val().end()};
 }
 
 absl::StatusOr<Tensor> StoredTensor::Load(const MemoryBudget& budget) const {

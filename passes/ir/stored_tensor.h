@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -57,6 +58,9 @@ class StoredTensor {
   // Shares `proto`, a serialized TensorProto. InvalidArgument if it does not
   // parse, or its bytes do not fit its shape. A list of values is cut to the shape.
   static absl::StatusOr<StoredTensor> FromWire(const SharedBytes& proto);
+  // ResourceExhausted past protobuf's 2 GiB.
+  static absl::StatusOr<StoredTensor> OfStrings(const Shape& shape,
+                                                absl::Span<const absl::string_view> values);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -71,6 +75,8 @@ class StoredTensor {
   bool is_loaded() const { return content_ && !scaling_; }
   // The values as an array. Fails for a type without a size, and past the budget.
   absl::StatusOr<Tensor> Load(const MemoryBudget& budget) const;
+  // The values that a tensor of strings lists; none for another type.
+  std::vector<std::string> Strings() const;
 
   // This tensor times `scaling`, which must fit its shape; the type must be
   // floating. Nothing is computed yet, and scalings along one axis round once.

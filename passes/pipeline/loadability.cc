@@ -62,27 +62,11 @@ absl::Status CheckStateIsFilled(const Model& model, const NodeList& filled_befor
   return absl::OkStatus();
 }
 
-// Each run of such an op makes a new table, so the init op fills another than a signature reads.
-absl::Status CheckTablesHaveNames(const Model& model) {
-  if (model.saved == nullptr || model.meta == nullptr || !HasTrait(model.graph, kAnonymousTable))
-    return absl::OkStatus();
-  const std::vector<bool> runs_at_init = Ancestry(model.graph, InitOps(model));
-  for (const Node* node : model.graph.Nodes()) {
-    if (!HasTrait(*node, kAnonymousTable)) continue;
-    if (!runs_at_init[node->id()] && !model.saved->values.Has(*node)) continue;
-    return InvalidArgument("nothing in the result would fill the anonymous table ",
-                           Quoted(node->name()),
-                           ", since only the object graph ties it to its contents. Save the model "
-                           "without experimental_is_anonymous");
-  }
-  return absl::OkStatus();
-}
-
-// A loader restores the variables that a SavedModel lists, and the result has no checkpoint.
+// A loader restores the variables that a SavedModel lists, and no checkpoint has these.
 absl::Status CheckListsNoVariables(const Model& model) {
   if (!model.meta->collection_def().contains("variables")) return absl::OkStatus();
   return InvalidArgument(
-      "the pipeline adds variables, and a SavedModel result has no checkpoint to hold them. Run "
+      "the pipeline adds variables, and a SavedModel result has no values for them. Run "
       "the training passes on a MetaGraph");
 }
 
@@ -98,12 +82,27 @@ NodeList FilledState(const Graph& graph) {
   return nodes;
 }
 
+// Each run of such an op makes a new table, so the init op fills another than a signature reads.
+absl::Status CheckTablesHaveNames(const Model& model) {
+  if (model.saved == nullptr || model.meta == nullptr || !HasTrait(model.graph, kAnonymousTable))
+    return absl::OkStatus();
+  const std::vector<bool> runs_at_init = Ancestry(model.graph, InitOps(model));
+  for (const Node* node : model.graph.Nodes()) {
+    if (!HasTrait(*node, kAnonymousTable)) continue;
+    if (!runs_at_init[node->id()] && !model.saved->values.Has(*node)) continue;
+    return InvalidArgument("nothing in the result would fill the anonymous table ",
+                           Quoted(node->name()),
+                           ", since only the object graph ties it to its contents. Write a SavedModel "
+                           "that keeps its objects, or save the model without experimental_is_anonymous");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckLoads(const Model& model, v1::ModelFormat format, const NodeList& filled_before,
                         const Findings& findings) {
   GF_RETURN_IF_ERROR(CheckHandles(model.graph));
   GF_RETURN_IF_ERROR(CheckTypes(model.graph));
   GF_RETURN_IF_ERROR(CheckStateIsFilled(model, filled_before, findings));
-  GF_RETURN_IF_ERROR(CheckTablesHaveNames(model));
   return format == v1::SAVED_MODEL ? CheckListsNoVariables(model) : absl::OkStatus();
 }
 

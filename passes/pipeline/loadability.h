@@ -15,4 +15,7 @@ NodeList FilledState(const Graph& graph);
 absl::Status CheckLoads(const Model& model, v1::ModelFormat format, const NodeList& filled_before,
                         const Findings& findings);
 
+// For a result without an object graph.
+absl::Status CheckTablesHaveNames(const Model& model);
+
 }  // namespace graphfold

@@ -14,6 +14,7 @@
 #include "passes/base/version.h"
 #include "passes/io/model_format.h"
 #include "passes/io/saved_model/saved_state.h"
+#include "passes/io/saved_model/serving.h"
 #include "passes/ir/verifier.h"
 #include "passes/kernels/scale.h"
 #include "passes/pipeline/endpoints.h"
@@ -26,6 +27,7 @@
 #include "passes/pipeline/work_estimate.h"
 #include "passes/transforms/freeze/unfrozen_state.h"
 #include "passes/transforms/passes.h"
+#include "passes/transforms/saved_objects/layout.h"
 #include "passes/transforms/spellings/spellings.h"
 
 namespace graphfold {
@@ -53,9 +55,36 @@ absl::Status Respell(absl::Span<const PassCall> calls, const v1::Report& report,
   }
 }
 
+// Carries out the options that edit the model before the pipeline starts.
+absl::Status SetInputs(const v1::OptimizeOptions& options, const Model& model, PassRunner& runner) {
+  if (!options.constants().empty()) {
+    const PassDef setter = {"set_placeholders", SetPlaceholders};
+    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
+  }
+  if (options.shapes().empty()) return absl::OkStatus();
+  const PassDef setter = {"set_shapes", SetShapes};
+  GF_ASSIGN_OR_RETURN(PassArguments shapes, ShapesToSet(options, model));
+  return runner.RunImplied({&setter, std::move(shapes)}).status();
+}
+
+absl::StatusOr<LiftedObjects> Lift(const v1::OptimizeOptions& options, PassRunner& runner) {
+  LiftedObjects lifted;
+  absl::Status status;
+  // Its failure ends up in a note, which should not start with the name of a pass.
+  const PassDef lifter = {"lift_methods", [&](PassContext& context) {
+    status = LiftMethods(!ChosenSignatures(options).empty(), context, lifted);
+    return status;
+  }};
+  status.Update(runner.RunImplied({&lifter}).status());
+  GF_RETURN_IF_ERROR(status);
+  return lifted;
+}
+
+// `why_no_objects` is empty, or the failure of a run that tried to keep the model's objects.
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,
-                              const Environment& environment) {
+                              const Environment& environment, absl::string_view why_no_objects) {
   const Clock::time_point start = Clock::now();
+  const v1::ModelFormat format = OutputFormatOf(bytes, options);
   GF_ASSIGN_OR_RETURN(const std::vector<PassCall> calls,
                       ParsePipeline(options.passes(), environment));
   GF_ASSIGN_OR_RETURN(Model model, ReadModel(bytes, options, environment.resources));
@@ -70,33 +99,34 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   GF_RETURN_IF_ERROR(BindEndpoints(options, model, findings.notes));
   const NodeList filled_state = FilledState(model.graph);
   PassRunner runner(model, environment, !options.omit_diffs(), findings, report);
-  if (!options.constants().empty()) {
-    const PassDef setter = {"set_placeholders", SetPlaceholders};
-    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
-  }
-  if (!options.shapes().empty()) {
-    const PassDef setter = {"set_shapes", SetShapes};
-    GF_ASSIGN_OR_RETURN(PassArguments shapes, ShapesToSet(options, model));
-    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, std::move(shapes)}).status());
-  }
+  GF_RETURN_IF_ERROR(SetInputs(options, model, runner));
   InferInputs(model);
+  std::optional<LiftedObjects> lifted;
+  if (!why_no_objects.empty()) {
+    findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ", why_no_objects, "."));
+  } else if (format == v1::SAVED_MODEL && model.saved->objects != nullptr) {
+    GF_ASSIGN_OR_RETURN(lifted, Lift(options, runner));
+  }
   const std::optional<v1::WorkEstimate> work_before = EstimateWork(model, environment.resources);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
   if (!options.shapes().empty()) GF_RETURN_IF_ERROR(CheckShapesFit(model, environment.resources));
   GF_RETURN_IF_ERROR(Respell(calls, report, runner));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
-  const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
-                                     ? bytes.format
-                                     : options.output_format();
   GF_RETURN_IF_ERROR(CheckLoads(model, format, filled_state, findings));
+  if (!lifted) GF_RETURN_IF_ERROR(CheckTablesHaveNames(model));
   const std::optional<v1::WorkEstimate> work_after =
       work_before ? EstimateWork(model, environment.resources) : std::nullopt;
-  GF_RETURN_IF_ERROR(CarryUnfrozenState(format, model, environment.resources, findings.notes));
+  GF_ASSIGN_OR_RETURN(std::vector<SavedResource> state,
+                      UnfrozenState(format, model, environment.resources, findings.notes));
+  if (format == v1::SAVED_MODEL) {
+    GF_RETURN_IF_ERROR(LayOutSavedModel(std::move(lifted), std::move(state), options.weights(), model,
+                                        environment.resources, findings.notes));
+  }
   GF_ASSIGN_OR_RETURN(ModelRopes result,
                       WriteModel(model, format, environment.resources.cancellation));
   GF_RETURN_IF_ERROR(environment.resources.budget.FirstRefusal());
-  // What is left of the checkpoint is in the graph by now.
+  // What is left of the input's checkpoint is in the result's by now.
   model.saved = nullptr;
   *report.mutable_after() = Summarize(model, result.size());
   if (work_after) {
@@ -121,7 +151,9 @@ absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOp
   try {
     Environment own = environment;
     own.resources.budget = environment.resources.budget.WithoutRefusals();
-    return Run(model, options, own);
+    absl::StatusOr<Optimized> with_objects = Run(model, options, own, "");
+    if (!absl::IsFailedPrecondition(with_objects.status())) return with_objects;
+    return Run(model, options, own, with_objects.status().message());
   } catch (const OutOfRoom& refusal) {
     return refusal.status;
   } catch (const std::bad_alloc&) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -32,7 +33,7 @@ struct PassDef {
   };
 
   absl::string_view name;
-  absl::Status (*run)(PassContext&);
+  std::function<absl::Status(PassContext&)> run;
   absl::string_view summary;
   // Besides `ignore_errors`, which every pass takes.
   std::vector<ParameterDef> parameters;

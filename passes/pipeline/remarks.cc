@@ -146,7 +146,7 @@ class RemarkWriter {
         resources_(resources),
         meter_(model.graph.meter()),
         report_(report),
-        has_copies_(model.meta != nullptr && model.meta->signature_def_size() > 1) {}
+        has_copies_(findings.has_lifted_methods || (model.meta != nullptr && model.meta->signature_def_size() > 1)) {}
 
   void CountFolded() {
     const absl::flat_hash_set<const void*> distinct(findings_.folded.begin(),
@@ -244,7 +244,7 @@ class RemarkWriter {
   const Resources& resources_;
   GrowthMeter& meter_;
   v1::Report& report_;
-  // Each signature of a SavedModel has a copy of its own of every layer.
+  // Each signature and method of a SavedModel has a copy of its own of every layer.
   const bool has_copies_;
   absl::flat_hash_set<const void*> left_;
   std::map<std::pair<absl::string_view, absl::string_view>, Group> groups_;

@@ -26,6 +26,7 @@ v1::GraphSize SizeOf(const Model& model) {
     weight_bytes += SummaryOf(*function).weight_bytes;
   }
   if (model.saved != nullptr) weight_bytes += model.saved->values.VariableBytes();
+  for (const auto& [key, tensor] : model.checkpoint.tensors) weight_bytes += tensor.stored_bytes();
   v1::GraphSize size;
   size.set_nodes(nodes);
   size.set_weight_bytes(weight_bytes);

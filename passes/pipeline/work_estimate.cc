@@ -6,6 +6,7 @@
 #include "passes/analysis/call_site.h"
 #include "passes/analysis/shapes.h"
 #include "passes/io/graph_def/function_def.h"
+#include "passes/ir/tensor_name.h"
 #include "passes/ops/einsum.h"
 
 namespace graphfold {
@@ -57,7 +58,7 @@ class Estimator {
 
   std::optional<v1::WorkEstimate> Run() {
     Frame frame(model_.graph, resources_);
-    if (!Visit(frame, 0)) return std::nullopt;
+    if (!Visit(frame, OutputNodes(), 0)) return std::nullopt;
     return estimate_;
   }
 
@@ -81,13 +82,22 @@ class Estimator {
     std::vector<bool> follows_inputs;
   };
 
+  // The methods of a SavedModel are pinned too, but would count its layers again.
+  NodeList OutputNodes() const {
+    NodeList nodes;
+    for (const std::string& output : model_.outputs) {
+      if (const Node* node = model_.graph.Find(ParseTensorName(output).node)) nodes.push_back(node);
+    }
+    return nodes;
+  }
+
   // NOLINTBEGIN(misc-no-recursion): bounded by the limit on nesting.
   //
   // False once there have been too many nodes.
-  bool Visit(Frame& frame, int depth) {
+  bool Visit(Frame& frame, NodeList ends, int depth) {
     nodes_ += frame.graph.size();
     if (nodes_ > kMostNodes) return false;
-    const std::vector<bool> needed = Ancestry(frame.graph, PinnedNodes(frame.graph));
+    const std::vector<bool> needed = Ancestry(frame.graph, std::move(ends));
     for (const Node* node : frame.graph.ProducersFirst()) {
       if (!needed[node->id()] || node->op() == Op::k_Arg) continue;
       const auto follows = [&](const Input& input) {
@@ -115,7 +125,7 @@ class Estimator {
       callee.shapes.Assume(*body.arguments[slot], std::move(argument.facts));
       callee.follows_inputs[body.arguments[slot]->id()] = argument.follows_inputs;
     }
-    if (!Visit(callee, depth + 1)) return false;
+    if (!Visit(callee, PinnedNodes(body.graph), depth + 1)) return false;
     OutputFacts results;
     for (const Node* result : body.results)
       results.push_back(callee.OperandOf(result->input(0)).facts[0]);

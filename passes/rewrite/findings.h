@@ -34,6 +34,8 @@ struct Findings {
   size_t copied_nodes = 0;
   // Whether a pass was to freeze variables, but had no checkpoint.
   bool lacked_checkpoint = false;
+  // Whether the main graph holds methods besides its signatures, each with its own copy of a layer.
+  bool has_lifted_methods = false;
 };
 
 }  // namespace graphfold

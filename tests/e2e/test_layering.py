@@ -18,6 +18,7 @@ LAYERS = [
     "passes/transforms/layout",
     "passes/transforms/control_flow",
     "passes/transforms/freeze",
+    "passes/transforms/saved_objects",
     "passes/transforms/affine",
     "passes/transforms/convolutions",
     "passes/transforms/spellings",

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 PROTOS = Path(__file__).resolve().parents[2] / "protos"
 PACKAGE = "graphfold.tf."
 TENSORFLOW_MODULES = [
     "tensorflow.core.framework.variable_pb2",
+    "tensorflow.core.protobuf.fingerprint_pb2",
     "tensorflow.core.protobuf.saved_model_pb2",
     "tensorflow.core.protobuf.tensor_bundle_pb2",
     "tensorflow.core.protobuf.control_flow_pb2",
@@ -19,8 +19,6 @@ TENSORFLOW_MODULES = [
     "tensorflow.core.protobuf.trackable_object_graph_pb2",
     "tensorflow.python.training.checkpoint_state_pb2",
 ]
-# Messages that graphfold passes on unread. Bytes and a message are the same on the wire.
-CARRIED_AS_BYTES = {"MetaGraphDef.object_graph_def"}
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +55,6 @@ def messages_of(files):
 
 def wire_facts(field):
     kind = (field.type, short_name(field.message_type or field.enum_type))
-    if short_name(field) in CARRIED_AS_BYTES:
-        assert field.type in (FieldDescriptorProto.TYPE_BYTES, FieldDescriptorProto.TYPE_MESSAGE)
-        return field.number
     oneof = field.containing_oneof
     rivals = sorted(rival.name for rival in oneof.fields) if oneof else [field.name]
     # A map always writes its keys and values, whatever the syntax of its file.

@@ -5,7 +5,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "passes/io/checkpoint/sorted_table.h"
+#include "passes/io/checkpoint/checksums.h"
 #include "tests/support/checkpoint_writer.h"
 
 namespace graphfold {

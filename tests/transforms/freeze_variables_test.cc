@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "passes/io/checkpoint/sorted_table.h"
+#include "passes/io/checkpoint/checksums.h"
 #include "passes/pipeline/optimize.h"
 #include "tests/support/checkpoint_writer.h"
 #include "tests/support/graph_def.h"

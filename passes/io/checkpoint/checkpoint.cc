@@ -5,11 +5,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "graphfold/tf/tensor_bundle.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/checkpoint/byte_reader.h"
+#include "passes/io/checkpoint/byte_writer.h"
+#include "passes/io/checkpoint/checksums.h"
 #include "passes/io/checkpoint/sorted_table.h"
 #include "passes/io/part_names.h"
 #include "passes/ir/wire.h"
@@ -17,7 +20,6 @@
 namespace graphfold {
 namespace {
 
-constexpr int kBundleVersion = 1;
 // Gathering compares every two slices.
 constexpr size_t kMaxSlices = 4096;
 
@@ -85,10 +87,7 @@ bool StringsMatch(absl::string_view bytes, const Shape& shape, uint32_t checksum
   const std::optional<StoredStrings> strings = SplitStrings(bytes, shape);
   if (!strings) return false;
   std::string summed;
-  for (const absl::string_view value : strings->values) {
-    const auto length = static_cast<uint32_t>(value.size());
-    summed.append(reinterpret_cast<const char*>(&length), sizeof(length));
-  }
+  for (const absl::string_view value : strings->values) AppendFixed<uint32_t>(value.size(), summed);
   absl::StrAppend(&summed, strings->tail);
   return StoredChecksum(summed) == checksum;
 }
@@ -96,15 +95,7 @@ bool StringsMatch(absl::string_view bytes, const Shape& shape, uint32_t checksum
 absl::StatusOr<StoredTensor> StringTensor(const SharedBytes& bytes, const Shape& shape) {
   const std::optional<StoredStrings> strings = SplitStrings(bytes.view(), shape);
   if (!strings) return InvalidArgument("its strings are malformed");
-  tf::TensorProto proto;
-  proto.set_dtype(tf::DT_STRING);
-  tf::TensorShapeProto& proto_shape = *proto.mutable_tensor_shape();
-  for (const int64_t size : shape) proto_shape.add_dim()->set_size(size);
-  for (const absl::string_view value : strings->values) {
-    proto.add_string_val(value.data(), value.size());
-  }
-  if (proto.ByteSizeLong() > kLargestMessage) return PastLimit("it is past protobuf's 2 GiB");
-  return StoredTensor::FromWire(SharedBytes(proto.SerializeAsString()));
+  return StoredTensor::OfStrings(shape, strings->values);
 }
 
 int64_t CountOverlap(const Slice& a, const Slice& b) {
@@ -190,6 +181,15 @@ absl::StatusOr<StoredTensor> Checkpoint::Read(absl::string_view key,
   absl::StatusOr<StoredTensor> tensor = read();
   if (tensor.ok()) return tensor;
   return WithContext(tensor.status(), "the checkpoint's tensor " + Quoted(key));
+}
+
+std::vector<std::string> Checkpoint::KeysStartingWith(absl::string_view prefix) const {
+  std::vector<std::string> keys;
+  for (auto entry = entries_.lower_bound(prefix);
+       entry != entries_.end() && absl::StartsWith(entry->first, prefix); ++entry) {
+    keys.push_back(entry->first);
+  }
+  return keys;
 }
 
 absl::StatusOr<std::vector<Checkpoint::Piece>> Checkpoint::PiecesOf(absl::string_view key,

@@ -13,6 +13,10 @@
 
 namespace graphfold {
 
+inline constexpr int kBundleVersion = 1;
+// A checkpoint of TensorFlow 2 holds a serialized TrackableObjectGraph under this key.
+inline constexpr absl::string_view kObjectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
+
 // The tensors of a TensorFlow checkpoint: an index, and shards of plain bytes.
 class Checkpoint {
  public:
@@ -22,6 +26,7 @@ class Checkpoint {
                                          const MemoryBudget& budget);
 
   bool Has(absl::string_view key) const { return entries_.contains(key); }
+  std::vector<std::string> KeysStartingWith(absl::string_view prefix) const;
 
   // The tensor `key`, or the slice of it that ParseSlice() makes of `slice_text`.
   // Numbers stay a view of their shard, unless they must be gathered from slices.

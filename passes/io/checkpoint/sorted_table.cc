@@ -4,16 +4,16 @@
 
 #include "passes/io/checkpoint/sorted_table.h"
 
-#include <isa-l/crc.h>
 #include <snappy.h>
 
-#include <bit>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/checkpoint/byte_reader.h"
+#include "passes/io/checkpoint/byte_writer.h"
+#include "passes/io/checkpoint/checksums.h"
 
 namespace graphfold {
 namespace {
@@ -86,18 +86,37 @@ absl::Status ForEachEntry(
   return absl::OkStatus();
 }
 
+// Appends a block to `file`, and returns its handle. Each key stands whole, and so can be sought.
+std::string AppendBlock(const std::map<std::string, std::string>& entries, std::string& file) {
+  std::string block;
+  std::string offsets;
+  for (const auto& [key, value] : entries) {
+    AppendFixed<uint32_t>(block.size(), offsets);
+    for (const size_t size : {size_t{0}, key.size(), value.size()}) AppendVarint(size, block);
+    absl::StrAppend(&block, key, value);
+  }
+  if (entries.empty()) AppendFixed<uint32_t>(0, offsets);
+  block += offsets;
+  AppendFixed<uint32_t>(offsets.size() / sizeof(uint32_t), block);
+  std::string handle;
+  AppendVarint(file.size(), handle);
+  AppendVarint(block.size(), handle);
+  AppendFixed(kUncompressed, block);
+  file += block;
+  AppendFixed(StoredChecksum(block), file);
+  return handle;
+}
+
 }  // namespace
 
-uint32_t StoredChecksum(absl::string_view bytes) {
-  constexpr size_t kMostAtOnce = size_t{1} << 30;
-  uint32_t crc = ~0U;
-  while (!bytes.empty()) {
-    const absl::string_view piece = bytes.substr(0, kMostAtOnce);
-    crc = crc32_iscsi(reinterpret_cast<unsigned char*>(const_cast<char*>(piece.data())),
-                      static_cast<int>(piece.size()), crc);
-    bytes.remove_prefix(piece.size());
-  }
-  return std::rotr(~crc, 15) + 0xa282ead8U;
+std::string WriteSortedTable(const std::map<std::string, std::string>& table) {
+  std::string file;
+  const std::string data_handle = AppendBlock(table, file);
+  std::string footer = AppendBlock({}, file);
+  footer += AppendBlock({{table.rbegin()->first, data_handle}}, file);
+  footer.resize(kFooterBytes - sizeof(kMagic));
+  AppendFixed(kMagic, footer);
+  return file + footer;
 }
 
 absl::StatusOr<std::map<std::string, SharedBytes>> ReadSortedTable(const SharedBytes& file,

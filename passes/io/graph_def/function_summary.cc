@@ -24,8 +24,8 @@ void ForEachMention(absl::string_view op, absl::Span<const Attr> attrs, Visit vi
 using Names = absl::flat_hash_set<absl::string_view>;
 
 // Of functions, and of ops with a gradient in the library. Nothing if a function is damaged.
-std::optional<Names> NeededNames(const Module& module) {
-  const Library& library = module.library;
+std::optional<Names> NeededNames(const Library& library, const NodeList& nodes,
+ absl::Span<const std::string> roots) {
   absl::flat_hash_map<absl::string_view, std::vector<absl::string_view>> gradients;
   for (const Gradient& entry : library.gradients) gradients[entry.of].push_back(entry.function);
   Names needed;
@@ -35,8 +35,8 @@ std::optional<Names> NeededNames(const Module& module) {
     const bool is_new = needed.insert(name).second;
     if (is_new) worklist.push_back(name);
   };
-  for (const Node* node : module.graph.Nodes())
-    ForEachMention(node->op_name(), node->attrs(), need);
+  for (const Node* node : nodes) ForEachMention(node->op_name(), node->attrs(), need);
+  std::ranges::for_each(roots, need);
   while (!worklist.empty()) {
     const absl::string_view name = worklist.back();
     worklist.pop_back();
@@ -84,18 +84,24 @@ const FunctionSummary& SummaryOf(Function& function) {
   return summary;
 }
 
-std::vector<Function*> ReachableFunctions(const Module& module) {
-  std::vector<Function*> functions = module.library.functions();
-  if (functions.empty()) return functions;
-  const std::optional<Names> needed = NeededNames(module);
+std::vector<Function*> FunctionsReachedFrom(const Library& library, const NodeList& nodes,
+                                            absl::Span<const std::string> roots) {
+  std::vector<Function*> functions = library.functions();
+  const std::optional<Names> needed = NeededNames(library, nodes, roots);
   if (!needed) return functions;
   std::erase_if(functions, [&](const Function* each) { return !needed->contains(each->name); });
   return functions;
 }
 
+std::vector<Function*> ReachableFunctions(const Module& module) {
+  if (module.library.functions().empty()) return {};
+  return FunctionsReachedFrom(module.library, module.graph.Nodes(), module.library.exported);
+}
+
 bool DropUnreachableFunctions(Module& module) {
-  const size_t count = module.library.functions().size();
-  const std::optional<Names> needed = count == 0 ? std::nullopt : NeededNames(module);
+  if (module.library.functions().empty()) return false;
+  const std::optional<Names> needed =
+      NeededNames(module.library, module.graph.Nodes(), module.library.exported);
   const auto is_needed = [&](absl::string_view name) { return needed->contains(name); };
   if (!needed || std::ranges::all_of(module.library.functions(), is_needed, &Function::name))
     return false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "passes/ir/function.h"
@@ -9,8 +10,12 @@ namespace graphfold {
 
 const FunctionSummary& SummaryOf(Function& function);
 
-// The functions that the main graph calls or names, directly or through other functions
-// or as their gradients, in file order. All of them, if one of those is damaged.
+// The functions that `nodes` call or name and those named in `roots`, with all that they reach
+// in turn or have as gradients, in file order. All of the library, if one of those is damaged.
+std::vector<Function*> FunctionsReachedFrom(const Library& library, const NodeList& nodes,
+                                            absl::Span<const std::string> roots = {});
+
+// The same for the main graph and the exported functions.
 std::vector<Function*> ReachableFunctions(const Module& module);
 
 // Drops all other functions, with their gradients. Returns whether there were any.

@@ -12,9 +12,11 @@
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/io/checkpoint/checkpoint_writer.h"
 #include "passes/io/graph_def/meta_graph.h"
 #include "passes/io/graph_def/text_proto.h"
 #include "passes/io/part_names.h"
+#include "passes/io/saved_model/fingerprint.h"
 #include "passes/io/saved_model/saved_state.h"
 #include "passes/ir/wire.h"
 
@@ -22,44 +24,6 @@ namespace graphfold {
 namespace {
 
 constexpr int kSchemaVersion = 1;
-
-// Where the block that opens at `open` ends; npos if it never does.
-size_t EndOfBlock(absl::string_view text, size_t open) {
-  int depth = 0;
-  char closer = 0;  // Of the string or comment that we are in.
-  for (size_t at = open; at < text.size(); ++at) {
-    const char c = text[at];
-    if (closer != 0) {
-      if (c == '\\' && closer != '\n') ++at;
-      if (c == closer) closer = 0;
-    } else if (c == '"' || c == '\'' || c == '#') {
-      closer = c == '#' ? '\n' : c;
-    } else if (c == '{') {
-      ++depth;
-    } else if (c == '}' && --depth == 0) {
-      return at + 1;
-    }
-  }
-  return absl::string_view::npos;
-}
-
-// No result keeps the object graph, so our schema does not spell it out. Lines keep their numbers.
-std::string WithoutObjectGraphs(absl::string_view text) {
-  constexpr absl::string_view kOpening = " object_graph_def {";
-  std::string kept;
-  for (size_t start = 0; (start = text.find(kOpening)) != absl::string_view::npos;) {
-    const absl::string_view before = text.substr(0, start);
-    const size_t end = EndOfBlock(text, start);
-    const size_t last_mark = before.find_last_not_of(" \t");
-    const bool starts_line = last_mark != absl::string_view::npos && before[last_mark] == '\n';
-    if (!starts_line || end == absl::string_view::npos) break;
-    absl::StrAppend(&kept, before);
-    kept.append(absl::c_count(text.substr(start, end - start), '\n'), '\n');
-    text.remove_prefix(end);
-  }
-  absl::StrAppend(&kept, text);
-  return kept;
-}
 
 // The binary SavedModel message.
 absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Resources& resources) {
@@ -69,7 +33,7 @@ absl::StatusOr<SharedBytes> MessageOf(const ModelBytes& bytes, const Resources& 
   for (const ModelBytes::Part& part : bytes.parts) {
     if (part.name != kSavedModelTextPart) continue;
     absl::StatusOr<SharedBytes> message =
-        TextProtoToBinary(WithoutObjectGraphs(part.bytes.view()), tf::SavedModel(), resources);
+        TextProtoToBinary(part.bytes.view(), tf::SavedModel(), resources);
     if (!message.ok()) return WithContext(message.status(), part.name);
     return message;
   }
@@ -97,8 +61,8 @@ int ServingRank(absl::string_view meta_graph) {
   return tags.size() == 1 ? 0 : 1;
 }
 
-bool IsAsset(const ModelBytes::Part& part) {
-  return absl::c_any_of(kAssetFolders, [&](absl::string_view folder) {
+bool IsCopied(const ModelBytes::Part& part) {
+  return IsCompanionFile(part.name) || absl::c_any_of(kAssetFolders, [&](absl::string_view folder) {
     return absl::StartsWith(part.name, absl::StrCat(folder, "/"));
   });
 }
@@ -122,7 +86,7 @@ absl::StatusOr<Model> ReadSavedModel(const ModelBytes& bytes, const Resources& r
   GF_ASSIGN_OR_RETURN(Model model, ReadMetaGraphDef(message.Share(chosen), resources));
 
   auto state = std::make_shared<SavedState>();
-  absl::c_copy_if(bytes.parts, std::back_inserter(state->assets), IsAsset);
+  absl::c_copy_if(bytes.parts, std::back_inserter(state->files), IsCopied);
   if (meta_graphs.size() > 1) {
     state->notes.push_back(absl::StrCat("Of the SavedModel's ", meta_graphs.size(),
                                         " MetaGraphs, only the one tagged ",
@@ -141,11 +105,22 @@ absl::StatusOr<ModelRopes> WriteSavedModel(const Model& model) {
   if (message.size() > kLargestMessage) {
     return PastLimit("saved_model.pb would take ", message.size(), " bytes, past protobuf's 2 GiB");
   }
+  const auto summed_message = std::make_shared<const SummedBytes>(std::move(message));
   ModelRopes ropes{.format = v1::SAVED_MODEL};
-  ropes.parts.push_back({std::string(kSavedModelPart), std::move(message)});
-  for (const ModelBytes::Part& asset : model.saved->assets) {
-    ropes.parts.push_back({asset.name, Rope(asset.bytes)});
+  ropes.parts.push_back({std::string(kSavedModelPart)});
+  ropes.parts.back().bytes.Append(summed_message);
+  CheckpointRopes checkpoint;
+  if (!model.checkpoint.empty()) {
+    GF_ASSIGN_OR_RETURN(checkpoint, WriteCheckpoint(model.checkpoint));
+    ropes.parts.push_back(
+        {absl::StrCat(kVariablesPrefix, kShardSuffix, "00000-of-00001"), checkpoint.shard});
+    ropes.parts.push_back({absl::StrCat(kVariablesPrefix, kIndexSuffix), checkpoint.index});
   }
+  for (const ModelBytes::Part& file : model.saved->files) {
+    ropes.parts.push_back({file.name, Rope(file.bytes)});
+  }
+  ropes.parts.push_back({std::string(kFingerprintPart),
+                         WriteFingerprint(*model.meta, summed_message, checkpoint.index)});
   return ropes;
 }
 

@@ -7,12 +7,11 @@
 
 namespace graphfold {
 
-// Reads the MetaGraph of a SavedModel that serving loads, and its assets. Its
+// Reads the MetaGraph of a SavedModel that serving loads, and the files to copy. Its
 // variables are not yet bound; see serving.h.
 absl::StatusOr<Model> ReadSavedModel(const ModelBytes& bytes, const Resources& resources);
 
-// A SavedModel with no checkpoint and no object graph, which every loader takes
-// as one from TensorFlow 1. `model` must have been read from a SavedModel.
+// `model` must have been read from a SavedModel. The parts are cheapest to read in their order.
 absl::StatusOr<ModelRopes> WriteSavedModel(const Model& model);
 
 }  // namespace graphfold

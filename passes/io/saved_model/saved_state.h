@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,11 +10,17 @@
 
 namespace graphfold {
 
+namespace tf {
+class SavedObjectGraph;
+}
+
 // What a model has on disk besides its graph.
 struct SavedState {
   SavedValues values;
-  // The files under assets/ and assets.extra/.
-  std::vector<ModelBytes::Part> assets;
+  // Those that a SavedModel result gets as they are: assets, and what lies beside saved_model.pb.
+  std::vector<ModelBytes::Part> files;
+  // What tf.saved_model.load would make of the model; null unless it is one of TensorFlow 2.
+  std::shared_ptr<const tf::SavedObjectGraph> objects;
   // For each name among the options' constants, the placeholders that it means. A
   // signature's key stands for one in each signature that has it.
   std::map<std::string, std::vector<std::string>> tensors_to_set;

@@ -246,6 +246,15 @@ absl::StatusOr<std::vector<StoredTensor>> SavedValues::Read(const Node& node) co
   return values;
 }
 
+std::vector<std::string> SavedValues::KeysOf(const Node& node) const {
+  std::vector<std::string> keys;
+  for (const Request& request : requests_.at(&node)) {
+    const bool is_as_saved = request.slice.empty() && !request.reshapes;
+    keys.push_back(is_as_saved ? request.key : absl::StrCat(node.name(), "/part", keys.size()));
+  }
+  return keys;
+}
+
 size_t SavedValues::VariableBytes() const {
   size_t bytes = 0;
   for (const auto& [node, requests] : requests_) {

@@ -47,6 +47,12 @@ class SavedValues {
   // The value of a variable, or the keys and the values of a table. Has(node) must hold.
   absl::StatusOr<std::vector<StoredTensor>> Read(const Node& node) const;
 
+  // A key for each of those values: the one that it has, unless the node gets it in another shape.
+  std::vector<std::string> KeysOf(const Node& node) const;
+
+  // Null if the model has none.
+  const Checkpoint* checkpoint() const { return checkpoint_ ? &*checkpoint_ : nullptr; }
+
   // What the variables that are not yet frozen hold, by the shapes that they declare.
   size_t VariableBytes() const;
 

@@ -33,7 +33,7 @@ using Names = std::vector<std::string>;
 
 bool HasPartsOf(const ModelBytes& bytes, absl::string_view prefix) {
   return absl::c_any_of(bytes.parts, [&](const ModelBytes::Part& part) {
-    return absl::StartsWith(part.name, absl::StrCat(prefix, "."));
+    return absl::StartsWith(part.name, absl::StrCat(prefix, ".")) && !IsCompanionFile(part.name);
   });
 }
 
@@ -127,7 +127,6 @@ void MoveInitOpOutOfSignatures(tf::MetaGraphDef& meta) {
 
 void DropTraining(tf::MetaGraphDef& meta) {
   meta.clear_saver_def();
-  meta.clear_object_graph_def();
   if (meta.has_meta_info_def()) meta.mutable_meta_info_def()->clear_function_aliases();
   meta.mutable_signature_def()->erase(kTrainSignature);
   KeepOnly(*meta.mutable_collection_def(), [](const std::string& key) {
@@ -139,15 +138,16 @@ absl::Status ChooseSignatures(const v1::OptimizeOptions& options, bool writes_sa
                               tf::MetaGraphDef& meta) {
   Names keys;
   for (const auto& [key, signature] : Sorted(meta.signature_def())) keys.push_back(Quoted(key));
-  const std::string& chosen = options.signature();
-  if (!chosen.empty() && !absl::c_linear_search(keys, Quoted(chosen))) {
-    return InvalidArgument("there is no signature ", Quoted(chosen), "; the model has ",
+  const Names chosen = ChosenSignatures(options);
+  for (const std::string& key : chosen) {
+    if (meta.signature_def().contains(key)) continue;
+    return InvalidArgument("there is no signature ", Quoted(key), "; the model has ",
                            keys.empty() ? "none" : absl::StrJoin(keys, ", "));
   }
   // Outputs that the caller lists take the place of the signatures, if the format allows.
   const bool keeps_all = chosen.empty() && (options.outputs().empty() || writes_saved_model);
   KeepOnly(*meta.mutable_signature_def(),
-           [&](const std::string& key) { return keeps_all || key == chosen; });
+           [&](const std::string& key) { return keeps_all || absl::c_linear_search(chosen, key); });
   return absl::OkStatus();
 }
 
@@ -181,9 +181,7 @@ void TakeEndsFromSignatures(Model& model) {
 std::string Describe(const google::protobuf::Map<std::string, tf::TensorInfo>& tensors) {
   Names clauses;
   for (const auto& [key, info] : Sorted(tensors)) {
-    Names names;
-    AddNames(*info, names);
-    clauses.push_back(absl::StrCat(Quoted(key), " as ", Quoted(absl::StrJoin(names, ","))));
+    clauses.push_back(absl::StrCat(Quoted(key), " as ", Quoted(absl::StrJoin(TensorsOf(*info), ","))));
   }
   return clauses.empty() ? "nothing" : absl::StrJoin(clauses, ", ");
 }
@@ -247,6 +245,24 @@ absl::StatusOr<Names> TensorsMeantBy(const std::string& name, const Model& model
   return tensors;
 }
 
+Names TensorsOf(const tf::TensorInfo& info) {
+  Names names;
+  AddNames(info, names);
+  return names;
+}
+
+Names ChosenSignatures(const v1::OptimizeOptions& options) {
+  Names keys(options.signatures().begin(), options.signatures().end());
+  keys.push_back(options.signature());
+  std::erase(keys, "");
+  return keys;
+}
+
+v1::ModelFormat OutputFormatOf(const ModelBytes& bytes, const v1::OptimizeOptions& options) {
+  const v1::ModelFormat asked = options.output_format();
+  return asked == v1::MODEL_FORMAT_UNSPECIFIED ? bytes.format : asked;
+}
+
 bool IsForServing(const ModelBytes& bytes) {
   return bytes.format == v1::SAVED_MODEL || HasPartsOf(bytes, kCheckpointPrefix);
 }
@@ -262,11 +278,9 @@ absl::Status PrepareForServing(const ModelBytes& bytes, const v1::OptimizeOption
     }
   }
 
-  const v1::ModelFormat format = options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED
-                                     ? bytes.format
-                                     : options.output_format();
-  const bool writes_saved_model = format == v1::SAVED_MODEL;
+  const bool writes_saved_model = OutputFormatOf(bytes, options) == v1::SAVED_MODEL;
   if (model.meta) {
+    state.objects.reset(model.meta->release_object_graph_def());
     DropTraining(*model.meta);
     MoveInitOpOutOfSignatures(*model.meta);
     GF_RETURN_IF_ERROR(ChooseSignatures(options, writes_saved_model, *model.meta));

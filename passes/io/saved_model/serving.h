@@ -11,9 +11,21 @@
 #include "passes/ir/model.h"
 
 // A SavedModel, or a graph with a checkpoint, leaves graphfold as a model for
-// serving: it has no checkpoint, and holds every value that its outputs need.
+// serving: it holds every value that its outputs need, and nothing that only training does.
 
 namespace graphfold {
+
+namespace tf {
+class TensorInfo;
+}
+
+// One, unless it is sparse or ragged.
+std::vector<std::string> TensorsOf(const tf::TensorInfo& info);
+
+// The keys that `options` name; none stands for all.
+std::vector<std::string> ChosenSignatures(const v1::OptimizeOptions& options);
+
+v1::ModelFormat OutputFormatOf(const ModelBytes& bytes, const v1::OptimizeOptions& options);
 
 // Whether `bytes` is a SavedModel or brings a checkpoint.
 bool IsForServing(const ModelBytes& bytes);

@@ -32,6 +32,10 @@ class HandleTracker {
 
   // For a variable of the main graph, whose elements are of type `dtype`.
   Uses OfVariable(const Node& variable, DType dtype) { return Follow(variable, dtype, nullptr, 0); }
+  // For the handle of one that `body` gets.
+  Uses OfArgument(const Body& body, size_t index, DType dtype) {
+    return Follow(*body.arguments[index], dtype, &body, 0);
+  }
   // The obstacle that the functions of `site` are to a handle as their argument `index`.
   std::string ObstacleIn(const CallSite& site, int index, DType dtype, int depth = 0);
 

@@ -30,9 +30,9 @@ void DropUnneededNodes(PassContext& context) {
 }
 
 void DropUnneededFunctions(PassContext& context) {
-  // An object graph names functions in a form that graphfold only carries.
+  // A MetaGraph that is not read for serving keeps all its objects, and so their functions.
   const tf::MetaGraphDef* meta = context.model().meta.get();
-  if (meta != nullptr && !meta->object_graph_def().empty()) return;
+  if (meta != nullptr && meta->has_object_graph_def()) return;
   context.rewriter().Begin("remove_unused_functions");
   if (DropUnreachableFunctions(context.model())) context.rewriter().CountModuleEdit();
 }

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "google/protobuf/io/coded_stream.h"
-#include "passes/io/checkpoint/sorted_table.h"
+#include "passes/io/checkpoint/checksums.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace graphfold::fuzz {
