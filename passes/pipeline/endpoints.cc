@@ -52,7 +52,7 @@ std::vector<Value> Sinks(const Graph& graph) {
   return sinks;
 }
 
-absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
+absl::Status BindEndpoints(const v1::OptimizeOptions& options, bool keeps_methods, Model& model,
                            std::vector<std::string>& notes) {
   Graph& graph = model.graph;
   GF_ASSIGN_OR_RETURN(const std::vector<Value> inputs,
@@ -61,12 +61,12 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
                       Resolve(options.outputs(), "output", graph, model.outputs));
   model.inputs_given |= !inputs.empty();
   // The sinks of such a graph are its saver and its training ops.
-  if (outputs.empty() && model.saved != nullptr) {
+  if (outputs.empty() && model.saved != nullptr && !keeps_methods) {
     return InvalidArgument(
         "the model has no signature that says what to keep, so list its outputs. A TensorFlow 2 "
         "model has none to list: save it again with signatures=");
   }
-  if (outputs.empty()) {
+  if (outputs.empty() && model.saved == nullptr) {
     outputs = Sinks(graph);
     if (outputs.empty())
       return InvalidArgument("the graph has no sinks, so the outputs must be given");

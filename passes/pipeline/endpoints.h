@@ -14,8 +14,8 @@ namespace graphfold {
 std::vector<Value> Sinks(const Graph& graph);
 
 // Marks the inputs and outputs of a verified model, and infers the outputs if `options` leave
-// them open. Adds a sentence to `notes` for each thing that it assumed.
-absl::Status BindEndpoints(const v1::OptimizeOptions& options, Model& model,
+// them open. Adds a sentence to `notes` for each thing that it assumed. A SavedModel that `keeps_methods` needs no outputs.
+absl::Status BindEndpoints(const v1::OptimizeOptions& options, bool keeps_methods, Model& model,
                            std::vector<std::string>& notes);
 
 // The arguments of the pass that carries out `options.constants`.

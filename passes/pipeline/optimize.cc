@@ -96,7 +96,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
 
   Findings findings;
   if (model.saved != nullptr) findings.notes = model.saved->notes;
-  GF_RETURN_IF_ERROR(BindEndpoints(options, model, findings.notes));
+  const bool keeps_methods = format == v1::SAVED_MODEL && model.saved->objects != nullptr && why_no_objects.empty();
+  GF_RETURN_IF_ERROR(BindEndpoints(options, keeps_methods, model, findings.notes));
   const NodeList filled_state = FilledState(model.graph);
   PassRunner runner(model, environment, !options.omit_diffs(), findings, report);
   GF_RETURN_IF_ERROR(SetInputs(options, model, runner));
@@ -104,7 +105,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   std::optional<LiftedObjects> lifted;
   if (!why_no_objects.empty()) {
     findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ", why_no_objects, "."));
-  } else if (format == v1::SAVED_MODEL && model.saved->objects != nullptr) {
+  } else if (keeps_methods) {
     GF_ASSIGN_OR_RETURN(lifted, Lift(options, runner));
   }
   const std::optional<v1::WorkEstimate> work_before = EstimateWork(model, environment.resources);

@@ -6,6 +6,8 @@ It leaves TensorFlow to other processes, whose memory would count towards each p
 import argparse
 import json
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,6 +25,7 @@ PEERS = ["Grappler", "optimize_for_inference"]
 PEER_LIMIT_SECONDS = 120
 TIMED_OUT = 124  # The exit status of `timeout`.
 ROUNDS = 11
+LARGE_ROUNDS = 7
 MEBIBYTE = 1 << 20
 
 Command = Sequence[str | Path]
@@ -120,6 +123,31 @@ def saved_model(_: Path) -> None:
     print(run(script("freeze_saved_model"))[1], end="")
 
 
+def large_saved_model(out: Path) -> None:
+    source, result = out.with_name("large"), out.with_name("result")
+    run(script("large_saved_model", "make", source))
+    size = sum(each.stat().st_size for each in source.rglob("*") if each.is_file()) / MEBIBYTE
+    commands: dict[str, Command] = {
+        "copy": ["cp", "-r", source, result],
+        "graphfold": [BUILD / "bin/graphfold", "optimize", source, "-o", result],
+    }
+    rounds: dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(LARGE_ROUNDS):
+        for name, command in commands.items():
+            shutil.rmtree(result, ignore_errors=True)
+            rounds[name].append(run(command)[0])
+    error = run(script("large_saved_model", "compare", source, result))[1].strip()
+    copy, ours = (statistics.median(cost.seconds for cost in each) for each in rounds.values())
+    beyond = max(cost.peak_mib for cost in rounds["graphfold"]) - size
+    print_table(
+        ["Size", "Copy", "graphfold", "Over the copy", "Memory beyond the input", "Off by"],
+        [[f"{size:.0f} MiB", f"{copy:.2f} s", f"{ours:.2f} s", f"{ours / copy:.2f}"]
+         + [f"{beyond:.0f} MiB", error]],
+    )
+    shutil.rmtree(source)
+    shutil.rmtree(result)
+
+
 def grpc(_: Path) -> None:
     models = map(model_file, ["resnet50-keras2", "10000-layers", "10-layers"])
     _cost, figures = run([BUILD / "bin/grpc_benchmark", BUILD / "bin/graphfold-server", *models])
@@ -173,7 +201,29 @@ def minilm(_: Path) -> None:
         print(f"{title}\n\n{table}")
 
 
-PARTS = {part.__name__: part for part in (files, saved_model, grpc, kernels, serving, minilm)}
+def serving_memory(out: Path) -> None:
+    """Follows `minilm`, which downloads the model."""
+    models = {"Original": MODELS / "minilm/saved_model/1"}
+    if not models["Original"].exists():
+        minilm(out)
+    for weights in ("constants", "variables"):
+        models[weights] = out.with_name(weights)
+        command = [BUILD / "bin/graphfold", "optimize", models["Original"], "--weights", weights]
+        run([*command, "-o", models[weights]])
+
+    def cost(loader: str, model: Path) -> str:
+        command = ["env", "TF_ENABLE_ONEDNN_OPTS=1", *script("serving_memory", loader, model)]
+        found = json.loads(run(command)[1])
+        return f"{found['mib']:.0f} MiB, {found['load']:.1f} s, {found['answer'] * 1e3:.1f} ms"
+
+    rows = [[name, cost("python", each), cost("session", each)] for name, each in models.items()]
+    print_table(["Memory, load, answer", "tf.saved_model.load", "The C++ loader"], rows)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (files, saved_model, large_saved_model, grpc, kernels, serving, minilm, serving_memory)
+}
 
 
 def main() -> None:

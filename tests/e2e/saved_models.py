@@ -68,6 +68,14 @@ def assert_same_answers(before, after, key, **inputs):
                 np.testing.assert_allclose(actual[name], value, 1e-4, 1e-5, err_msg=setting.name)
 
 
+def call_method(folder, method, /, *arrays, **keywords):
+    """A job: calls a method of the loaded model, and gives each output by its place."""
+    loaded = tf.saved_model.load(str(folder))
+    result = getattr(loaded, method)(*map(tf.constant, arrays), **keywords)
+    nesting = tf.nest.map_structure(lambda each: each.dtype.name, result)
+    return {f"{i} of {nesting}": each.numpy() for i, each in enumerate(tf.nest.flatten(result))}
+
+
 def totals_of_two_meters(folder):
     """A job: loads a model twice, calls `add` twice on the first, and then `read` on each."""
     used, fresh = (tf.saved_model.load(str(folder)) for _ in range(2))

@@ -11,7 +11,10 @@ ERROR, RESULT, SOURCE = "graphfold.error", "graphfold.result", "graphfold.source
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return mlflow.MlflowClient(*[f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"] * 2)
+    folder = tmp_path_factory.mktemp("mlflow")
+    client = mlflow.MlflowClient(*[f"sqlite:///{folder}/mlflow.db"] * 2)
+    client.create_experiment("graphfold", str(folder / "artifacts"))
+    return client
 
 
 @pytest.fixture
@@ -110,3 +113,34 @@ def test_an_error_without_a_stamp_settles_all_but_a_copy_that_inherited_it(regis
     assert [waiting(registry, name) for name in ("a", "inherited", "own")] == [[], ["1"], []]
     store.rename_registered_model("a", "b")
     assert [waiting(registry, name) for name in ("b", "own")] == [[], []]
+
+
+def register_as_b(registry, store, tmp_path):
+    store.set_registered_model_tag("a", "graphfold.register_as", " b ")
+    store.set_model_version_tag("a", 1, "team", "vision")
+    (source,) = registry.waiting_versions("a")
+    (tmp_path / "MLmodel").touch()
+    return registry.register(source, tmp_path, {})
+
+
+def test_a_result_may_go_under_another_name_and_carries_the_tags(registry, store, tmp_path):
+    assert register_as_b(registry, store, tmp_path) == "models:/b/1"
+    assert [each.version for each in store.search_model_versions("name = 'a'")] == [1]
+    assert tags(store, "a")[RESULT] == "models:/b/1"
+    assert (tags(store, "b")["team"], tags(store, "b")[SOURCE]) == ("vision", "models:/a/1")
+    assert waiting(registry, "a") == []
+
+    # As if the hook had been stopped before it could name the result.
+    store.delete_model_version_tag("a", 1, RESULT)
+    store.rename_registered_model("a", "renamed")
+    assert waiting(registry, "renamed") == []
+    assert tags(store, "renamed")[RESULT] == "models:/b/1"
+    store.delete_model_version("b", 1)
+    assert waiting(registry, "renamed") == []
+
+
+def test_a_copy_does_not_take_a_result_under_another_name_for_its_own(registry, store, tmp_path):
+    register_as_b(registry, store, tmp_path)
+    copy(store, "models:/a/1", "c")
+    store.set_registered_model_tag("c", "graphfold.register_as", "b")
+    assert waiting(registry, "c") == ["1"]

@@ -159,12 +159,6 @@ def test_an_unknown_signature_lists_those_there_are(network, cli, tmp_path):
     assert "no signature 'serve'; the model has 'features', 'score'" in failure.stderr
 
 
-def test_a_module_without_signatures_says_how_to_save_it(cli, tmp_path):
-    tf.saved_model.save(Network(), str(tmp_path / "model"), {})
-    failure = cli("optimize", tmp_path / "model", "-o", tmp_path / "out", status=1)
-    assert "save it again with signatures=" in failure.stderr
-
-
 @pytest.mark.parametrize("name", ["model.keras", "MODEL.H5"])
 def test_a_keras_file_says_how_to_export_it(cli, tmp_path, name):
     (tmp_path / name).write_bytes(b"PK\3\4")

@@ -24,7 +24,8 @@ def cannot_write(destination: Path, why: str) -> ModelError:
     return ModelError(f"cannot write {str(destination)!r}: {why}")
 
 
-def check_destination(destination: Path, writes_folder: bool) -> None:
+def check_destination(destination: Path, writes_folder: bool, brought: Collection[str] = ()) -> None:
+    """`brought` names the files that come with the model."""
     if not destination.resolve().parent.is_dir():
         raise cannot_write(destination, "its folder does not exist")
     if not destination.exists():
@@ -35,7 +36,7 @@ def check_destination(destination: Path, writes_folder: bool) -> None:
         return
     if not destination.is_dir():
         raise cannot_write(destination, "it is a file, and a SavedModel is a folder")
-    replaceable = TOP_ENTRIES if graph_file_in(destination) else set()
+    replaceable = {*TOP_ENTRIES, *brought} if graph_file_in(destination) else set()
     if others := {entry.name for entry in destination.iterdir()} - replaceable:
         raise cannot_write(
             destination,
@@ -69,9 +70,13 @@ def write_folder(
                 file.writelines(reader.take(part.size))
         if graph_file_in(fresh) is None:
             raise ProtocolError("the server sent a SavedModel without saved_model.pb")
-        check_destination(destination, writes_folder=True)
+        check_destination(destination, True, _entries_of(fresh))
         _keep_other_files(destination, fresh, sent)
     return destination
+
+
+def _entries_of(path: Path) -> list[str]:
+    return [entry.name for entry in path.iterdir()] if path.is_dir() else []
 
 
 def _all_parts(header: ModelHeader, chunks: Iterator[bytes]) -> Iterator[memoryview]:
@@ -139,7 +144,7 @@ def _published(destination: Path) -> Iterator[Path]:
     ):
         fresh, old = Path(stage, "new"), Path(stage, "old")
         yield fresh
-        check_destination(destination, fresh.is_dir())
+        check_destination(destination, fresh.is_dir(), _entries_of(fresh))
         if target.exists():
             shutil.copymode(target, fresh)
         try:

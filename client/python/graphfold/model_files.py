@@ -13,6 +13,7 @@ from graphfold.saved_model_layout import (
     CHECKPOINT_PREFIX,
     CHECKPOINT_SUFFIX,
     GRAPH_FILES,
+    companion_files,
     graph_file_in,
 )
 from graphfold.v1.model_pb2 import (
@@ -35,7 +36,7 @@ _FOREIGN_EXTENSIONS = {
     *(".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"),
 }
 _LOST_CHECKPOINT = (
-    "The result replaced the model that it was made from, whose checkpoint in variables/ is gone. "
+    "The result replaced the model that it was made from, whose own checkpoint is gone. "
     "To train that model further, keep a copy or give another destination."
 )
 
@@ -63,7 +64,7 @@ def pack_path(path: Path, destination: Path) -> Parcel:
     parts = _saved_model_parts(path) if is_folder else [Part.of_file(GRAPH_PART, path)]
     output_format = _output_format(destination, model_format)
     writes_folder = output_format == SAVED_MODEL
-    check_destination(destination, writes_folder)
+    check_destination(destination, writes_folder, [part.name for part in parts])
     if not writes_folder:
         return Parcel(model_format, parts, output_format, partial(write_file, destination))
     is_in_place = destination.exists() and destination.samefile(path)
@@ -124,6 +125,7 @@ def _saved_model_parts(folder: Path) -> list[Part]:
         part(graph_file_in(folder) or folder / GRAPH_FILES[0]),
         *checkpoint_parts(folder / CHECKPOINT_PREFIX, CHECKPOINT_PREFIX),
         *map(part, sorted(assets)),
+        *map(part, companion_files(folder)),
     ]
 
 

@@ -1,5 +1,6 @@
 """The files that a SavedModel's folder holds."""
 
+import re
 from pathlib import Path
 
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -21,3 +22,11 @@ OWN_FILES = (
 
 def graph_file_in(folder: Path) -> Path | None:
     return next((folder / name for name in GRAPH_FILES if (folder / name).exists()), None)
+
+
+def companion_files(folder: Path) -> list[Path]:
+    """What someone put beside saved_model.pb, such as a configuration."""
+    # A request would take the last kind for the checkpoint that its caller names.
+    others = re.compile(rf"{OWN_FILES}|checkpoint({CHECKPOINT_SUFFIX})")
+    files = (each for each in folder.iterdir() if each.is_file())
+    return sorted(each for each in files if not others.fullmatch(each.name))

@@ -310,6 +310,7 @@ absl::Status LiftMethods(bool only_signatures, PassContext& context, LiftedObjec
   if (!left_out.empty())
     context.Note(absl::StrCat("The result is for inference, and leaves out ", Listed(left_out), "."));
   GF_RETURN_IF_ERROR(Lifter(context, lifted).Run());
+  if (lifted.entries.empty()) return ObjectsCannotStay("it has no method for inference");
   context.findings().has_lifted_methods = lifted.entries.size() > 1;
   return absl::OkStatus();
 }

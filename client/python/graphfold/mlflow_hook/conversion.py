@@ -16,7 +16,7 @@ from mlflow.models import Model
 from graphfold import errors
 from graphfold.checks import OutputCheck, SkippedCheck, Verification
 from graphfold.comparison import compare
-from graphfold.mlflow_hook import callable_model, keras_loader
+from graphfold.mlflow_hook import keras_loader, model_calls
 from graphfold.mlflow_hook.job import Job, Outcome
 from graphfold.trial import random_value, shape_for
 from graphfold.verification import verify
@@ -27,18 +27,22 @@ _LOADER_MODULE = "graphfold_keras_loader"
 
 def convert(job: Job) -> Outcome:
     source = Path(job.source)
-    exported, optimized = Path(job.folder) / "exported", Path(job.folder) / "optimized"
     original = pyfunc.load_model(str(source), suppress_warnings=True)
-    calls = _export(original, exported)
+    exported = _saved_model_of(original, source, Path(job.folder))
+    inputs = model_calls.call_inputs(tf.saved_model.load(str(exported)))[0]
+    sample = _sample_input(original.metadata, source, inputs)
+
+    _write_model_files(source, job.result)
+    optimized = job.result / keras_loader.SAVED_MODEL_FOLDER
     with job.server.connect() as client:
         _, report = client.optimize(
             exported, destination=optimized, passes=job.pipeline, diffs=False
         )
-    sample = _sample_input(original.metadata, source, calls[0])
-    verified = _verify_signatures(exported, optimized, sample)
-
-    _write_model_files(source, job.result)
-    callable_model.wrap(optimized, calls, job.result / keras_loader.SAVED_MODEL_FOLDER)
+    # The signatures of a Keras model make the same call as MLflow does.
+    if _is_keras(original.metadata):
+        verified = _verify_signatures(exported, optimized, sample)
+    else:
+        verified = _verify_calls(exported, optimized, sample, Path(job.folder))
     result = pyfunc.load_model(str(job.result), suppress_warnings=True)
     predictions = _compare_predictions(original.predict(sample), result.predict(sample))
     checks = [*verified.outputs, *predictions]
@@ -62,12 +66,12 @@ def _is_keras(model: Model) -> bool:
     return "keras" in model.flavors or model.flavors["tensorflow"].get("model_type") == "keras"
 
 
-def _export(original: Any, folder: Path) -> list[callable_model.Call]:
-    model = original.get_raw_model()
-    if hasattr(model, "signatures"):
-        method = "serve" if _is_keras(original.metadata) else "__call__"
-        return callable_model.export_restored(model, method, folder)
-    return callable_model.export_keras(model, _declared_inputs(original.metadata), folder)
+def _saved_model_of(original: Any, source: Path, scratch: Path) -> Path:
+    if not _is_keras(original.metadata):
+        return source / str(original.metadata.flavors["tensorflow"]["saved_model_dir"])
+    declared_inputs = _declared_inputs(original.metadata)
+    model_calls.save_keras(original.get_raw_model(), declared_inputs, scratch / "exported")
+    return scratch / "exported"
 
 
 def _declared_inputs(model: Model) -> Any:
@@ -86,7 +90,7 @@ def _declared_inputs(model: Model) -> Any:
     return specs.get(None, specs)
 
 
-def _sample_input(model: Model, folder: Path, call: callable_model.Call) -> Any:
+def _sample_input(model: Model, folder: Path, inputs: Any) -> Any:
     """The model's input example, or else seeded random values."""
     if (example := model.load_input_example(str(folder))) is not None:
         return example
@@ -96,10 +100,16 @@ def _sample_input(model: Model, folder: Path, call: callable_model.Call) -> Any:
             lambda spec: random_value(
                 spec.name, spec.dtype, shape_for(spec.name, spec.shape), generator
             ),
-            _declared_inputs(model) or call.inputs,
+            _declared_inputs(model) or inputs,
         )
     except errors.ModelError as error:
         raise errors.ModelError(f"{error}: log the model with an input_example") from error
+
+
+def _verify_calls(exported: Path, optimized: Path, sample: Any, scratch: Path) -> Verification:
+    model_calls.save_with_calls_as_signatures(exported, scratch / "before")
+    model_calls.save_with_calls_as_signatures(optimized, scratch / "after")
+    return _verify_signatures(scratch / "before", scratch / "after", sample)
 
 
 def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> Verification:
@@ -108,7 +118,7 @@ def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> Verifica
     skipped: list[SkippedCheck] = []
     for key, signature in tf.saved_model.load(str(optimized)).signatures.items():
         inputs = {}
-        for name, spec in callable_model.input_specs(signature).items():
+        for name, spec in signature.structured_input_signature[1].items():
             value = sample.get(name) if isinstance(sample, dict) else sample
             if isinstance(value, np.ndarray) and _fits(value, spec):
                 inputs[name] = value

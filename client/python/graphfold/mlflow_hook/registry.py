@@ -15,13 +15,17 @@ from mlflow.exceptions import MlflowException
 # Set by users, on a registered model or on a version, which wins.
 OPTIMIZE_TAG = "graphfold.optimize"
 PIPELINE_TAG = "graphfold.pipeline"
-# On a result. It is created with the version, so no crash can part the two.
+REGISTER_AS_TAG = "graphfold.register_as"
+# On a result. They are created with the version, so no crash can part them from it.
 SOURCE_TAG = "graphfold.source"
+SOURCE_CREATED_TAG = "graphfold.source_created"
 # On a source. Either of the first two settles it.
 RESULT_TAG = "graphfold.result"
 ERROR_TAG = "graphfold.error"
 POSTPONED_TAG = "graphfold.postponed"
 
+_OWN_TAGS_START = "graphfold."
+_LENT_TAGS = (OPTIMIZE_TAG, PIPELINE_TAG, REGISTER_AS_TAG)
 _LONGEST_REASON = 2000
 _VERSION_URI = re.compile(r"models:/(?P<name>.+)/(?P<version>\d+)")
 # An error ends with the time at which its version was created. A rename keeps that time and a copy
@@ -45,6 +49,11 @@ class Source:
     @property
     def pipeline(self) -> str:
         return self.tags.get(PIPELINE_TAG, "").strip() or "inference"
+
+    @property
+    def result_name(self) -> str:
+        """The registered model that gets the result."""
+        return self.tags.get(REGISTER_AS_TAG, "").strip() or self.name
 
     @property
     def choice(self) -> str:
@@ -71,7 +80,7 @@ class Registry:
         if not versions:
             return []
         model_tags = self._client.get_registered_model(name).tags
-        lent = {key: model_tags[key] for key in (OPTIMIZE_TAG, PIPELINE_TAG) if key in model_tags}
+        lent = {key: model_tags[key] for key in _LENT_TAGS if key in model_tags}
         waiting = []
         for each in versions:
             source = Source(name, str(each.version), lent | each.tags)
@@ -80,10 +89,12 @@ class Registry:
             if ERROR_TAG in each.tags:
                 # It came with a copy, and tells of another version.
                 self._client.delete_model_version_tag(name, source.version, ERROR_TAG)
-            if result := self._result_of(each, versions):
-                # The model was renamed, or the hook was stopped before it could name the result.
-                self._link(source, result)
-            elif not self._names_own_model(each, RESULT_TAG):
+            result = self._result_of(each, versions) or self._result_elsewhere(source, each)
+            if result:
+                # A model was renamed, or the hook was stopped before it could name the result.
+                if each.tags.get(RESULT_TAG) != result:
+                    self._settle(source, RESULT_TAG, result)
+            elif not self._had_result(source, each):
                 waiting.append(source)
         return waiting
 
@@ -92,21 +103,27 @@ class Registry:
         return Path(download_artifacts(location, dst_path=str(folder)))
 
     def register(self, source: Source, model: Path, figures: Mapping[str, str]) -> str | None:
-        """Returns the new version, or None if `source` no longer waits for one."""
+        """Returns the URI of the new version, or None if `source` no longer waits for one."""
         run = self._client.create_run(self._experiment_id(), tags={SOURCE_TAG: source.uri}).info
         self._client.log_artifacts(run.run_id, str(model), "model")
         self._client.set_terminated(run.run_id)
         if all(each.version != source.version for each in self.waiting_versions(source.name)):
             return None
+        if _if_present(self._client.get_registered_model, source.result_name) is None:
+            self._client.create_registered_model(source.result_name)
+        version = self._client.get_model_version(source.name, source.version)
+        carried = {k: v for k, v in version.tags.items() if not k.startswith(_OWN_TAGS_START)}
+        origin = {SOURCE_TAG: source.uri, SOURCE_CREATED_TAG: _creation_time(version)}
         result = self._client.create_model_version(
-            source.name,
+            source.result_name,
             f"{run.artifact_uri}/model",
             run_id=run.run_id,
-            tags={SOURCE_TAG: source.uri, PIPELINE_TAG: source.pipeline, **figures},
+            tags={**carried, **origin, PIPELINE_TAG: source.pipeline, **figures},
             description=f"Version {source.version}, optimized and verified by graphfold.",
         )
-        self._link(source, result.version)
-        return str(result.version)
+        uri = _uri(result.name, result.version)
+        self._settle(source, RESULT_TAG, uri)
+        return uri
 
     def fail(self, source: Source, reason: str) -> None:
         stamp = _stamp(self._client.get_model_version(source.name, source.version))
@@ -135,8 +152,23 @@ class Registry:
         for each in versions:
             has_number = each.tags.get(SOURCE_TAG, "").endswith(f"/{source.version}")
             if has_number and self._names_own_model(each, SOURCE_TAG):
-                return str(each.version)
+                return _uri(each.name, each.version)
         return None
+
+    def _result_elsewhere(self, source: Source, version: Any) -> str | None:
+        """Its number and its time of creation tell a source from its copies, under any name."""
+        if source.result_name == source.name:
+            return None
+        for each in self._versions(source.result_name):
+            has_number = each.tags.get(SOURCE_TAG, "").endswith(f"/{source.version}")
+            if has_number and each.tags.get(SOURCE_CREATED_TAG) == _creation_time(version):
+                return _uri(each.name, each.version)
+        return None
+
+    def _had_result(self, source: Source, version: Any) -> bool:
+        """A result that was deleted does not come back."""
+        is_linked = version.tags.get(RESULT_TAG, "").startswith(_uri(source.result_name, ""))
+        return (is_linked and not _origin(version)) or self._names_own_model(version, RESULT_TAG)
 
     def _names_own_model(self, version: Any, key: str) -> bool:
         """Whether the tag names a version of the same model, by its present or a former name."""
@@ -150,9 +182,6 @@ class Registry:
         # Tags may also be copied by hand. A former name is free, or was taken again later.
         other = _if_present(self._client.get_registered_model, named["name"])
         return other is None or other.creation_timestamp > version.creation_timestamp
-
-    def _link(self, source: Source, result_version: str) -> None:
-        self._settle(source, RESULT_TAG, _uri(source.name, result_version))
 
     def _settle(self, source: Source, key: str, value: str) -> None:
         if POSTPONED_TAG in self._client.get_model_version(source.name, source.version).tags:
@@ -196,9 +225,13 @@ def _origin(version: Any) -> re.Match[str] | None:
     return _VERSION_URI.fullmatch(version.source or "")
 
 
-def _stamp(version: Any) -> str:
+def _creation_time(version: Any) -> str:
     created = datetime.fromtimestamp(version.creation_timestamp / 1000, timezone.utc)
-    return f"{_STAMP_START}{created.isoformat(timespec='milliseconds')}]"
+    return created.isoformat(timespec="milliseconds")
+
+
+def _stamp(version: Any) -> str:
+    return f"{_STAMP_START}{_creation_time(version)}]"
 
 
 def _if_present(get: Callable[..., Any], *keys: str) -> Any:

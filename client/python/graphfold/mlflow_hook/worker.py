@@ -92,9 +92,9 @@ class Worker:
             job = Job(str(model), folder, source.pipeline, self._server)
             outcome = job.run(self._timeout)
             if not outcome.failure and (
-                version := self._registry.register(source, job.result, outcome.figures)
+                result := self._registry.register(source, job.result, outcome.figures)
             ):
-                _log.info("registered %r as version %s", source.uri, version)
+                _log.info("registered %r as %r", source.uri, result)
                 metrics.VERSIONS.labels("optimized").inc()
             return outcome
 
