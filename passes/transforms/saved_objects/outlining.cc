@@ -13,7 +13,7 @@
 namespace graphfold {
 namespace {
 
-constexpr absl::string_view kSuffix = "_optimized";
+constexpr char kSuffix[] = "_optimized";
 
 absl::Status EndsChanged() {
   return ObjectsCannotStay("the passes changed what its methods take or give");
