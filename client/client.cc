@@ -86,15 +86,24 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
   }
 }
 
-void Upload(BlockingCall& call, const v1::OptimizeRequest& header, const ModelRopes& model,
+template <typename Request>
+void Upload(BlockingCall& call, const Request& header, const ModelRopes& model,
             const Client::Observers& observers) {
   if (!call.Write(ToByteBuffer(header)) || !call.AwaitInitialMetadata()) return;
   const size_t total = model.size();
-  for (ChunkWriter chunks(model, v1::OptimizeRequest::kChunkFieldNumber); !chunks.done();) {
+  for (ChunkWriter chunks(model, Request::kChunkFieldNumber); !chunks.done();) {
     if (!call.Write(chunks.Next())) return;
     if (observers.on_upload) observers.on_upload(chunks.written(), total);
   }
   call.CloseWrites();
+}
+
+// Reads to the end of a call that answers with one message.
+absl::Status ReadResponse(BlockingCall& call, google::protobuf::MessageLite& response) {
+  for (grpc::ByteBuffer message; call.Read(message);) {
+    GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
+  }
+  return absl::OkStatus();
 }
 
 // The result stays in the buffers that gRPC read it into.
@@ -176,14 +185,46 @@ absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
   return std::move(download).Finish();
 }
 
+absl::StatusOr<v1::Inspection> Client::Inspect(const ModelBytes& model,
+                                               const v1::InspectOptions& options,
+                                               const Observers& observers) const {
+  const ModelRopes ropes = AsRopes(model);
+  v1::InspectRequest request;
+  *request.mutable_header()->mutable_model() = HeaderOf(ropes);
+  *request.mutable_header()->mutable_options() = options;
+  v1::InspectResponse response;
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Inspect", [&](BlockingCall& call) {
+    Upload(call, request, ropes, observers);
+    return ReadResponse(call, response);
+  }));
+  if (!response.has_inspection()) return absl::DataLossError("the server sent no result");
+  return std::move(*response.mutable_inspection());
+}
+
+absl::StatusOr<v1::Comparison> Client::Diff(const ModelBytes& before, const ModelBytes& after,
+                                            const v1::DiffOptions& options,
+                                            const Observers& observers) const {
+  ModelRopes both = AsRopes(before);
+  const ModelRopes second = AsRopes(after);
+  v1::DiffRequest request;
+  *request.mutable_header()->mutable_before() = HeaderOf(both);
+  *request.mutable_header()->mutable_after() = HeaderOf(second);
+  *request.mutable_header()->mutable_options() = options;
+  both.parts.insert(both.parts.end(), second.parts.begin(), second.parts.end());
+  v1::DiffResponse response;
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Diff", [&](BlockingCall& call) {
+    Upload(call, request, both, observers);
+    return ReadResponse(call, response);
+  }));
+  if (!response.has_comparison()) return absl::DataLossError("the server sent no result");
+  return std::move(*response.mutable_comparison());
+}
+
 absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {
   v1::ListPassesResponse response;
   GF_RETURN_IF_ERROR(Retry(options_, channel_, "ListPasses", [&](BlockingCall& call) {
     if (call.Write(ToByteBuffer(v1::ListPassesRequest()))) call.CloseWrites();
-    for (grpc::ByteBuffer message; call.Read(message);) {
-      GF_RETURN_IF_ERROR(FromByteBuffer(message, response));
-    }
-    return absl::OkStatus();
+    return ReadResponse(call, response);
   }));
   return response;
 }

@@ -19,9 +19,9 @@ graphfold_library(training transforms/training graphfold_affine graphfold_contro
 graphfold_library(quantize transforms/quantize graphfold_simplify)
 graphfold_library(compat transforms/compat graphfold_convolutions)
 graphfold_library(pipeline pipeline graphfold_freeze graphfold_training graphfold_quantize
-  graphfold_compat graphfold_layout graphfold_spellings)
+  graphfold_compat graphfold_layout graphfold_spellings graphfold_config_protos)
 graphfold_library(report pipeline/report graphfold_io graphfold_cli_protos)
 include(pipeline/report/page/embed.cmake)
 graphfold_library(inspect pipeline/inspect graphfold_analysis)
-graphfold_library(diff pipeline/diff graphfold_io graphfold_cli_protos)
+graphfold_library(diff pipeline/diff graphfold_io)
 target_link_libraries(graphfold_pipeline PUBLIC graphfold_diff graphfold_inspect graphfold_report)

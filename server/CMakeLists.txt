@@ -4,7 +4,7 @@ find_package(spdlog CONFIG REQUIRED)
 
 graphfold_library(scheduler scheduler graphfold_base Threads::Threads)
 graphfold_library(server . graphfold_pipeline graphfold_transport graphfold_scheduler
-  graphfold_config_protos graphfold_grpc_protos gRPC::grpc++_reflection absl::random_random
+  graphfold_grpc_protos gRPC::grpc++_reflection absl::random_random
   CLI11::CLI11 prometheus-cpp::pull spdlog::spdlog)
 
 add_executable(graphfold-server main.cc)

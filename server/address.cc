@@ -8,6 +8,11 @@
 #include "passes/base/errors.h"
 
 namespace graphfold::server {
+namespace {
+
+constexpr absl::string_view kSocketFileScheme = "unix:";
+
+}  // namespace
 
 absl::StatusOr<Address> Address::Parse(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
@@ -23,12 +28,24 @@ absl::StatusOr<Address> Address::Parse(absl::string_view text) {
   return address;
 }
 
+absl::StatusOr<Address> Address::ParseOrSocketFile(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  if (!absl::StartsWithIgnoreCase(text, kSocketFileScheme)) return Parse(text);
+  const absl::string_view path = text.substr(kSocketFileScheme.size());
+  if (path.empty()) return InvalidArgument(Quoted(text), " lacks the path of the socket");
+  return Address{.socket_file = std::string(path)};
+}
+
 bool Address::IsLoopback() const {
+  if (IsSocketFile()) return true;
   in_addr ipv4{};
   if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) return ntohl(ipv4.s_addr) >> 24 == 127;
   return host == "localhost" || host == "[::1]";
 }
 
-std::string Address::ToString() const { return absl::StrCat(host, ":", port); }
+std::string Address::ToString() const {
+  if (IsSocketFile()) return absl::StrCat(kSocketFileScheme, socket_file);
+  return absl::StrCat(host, ":", port);
+}
 
 }  // namespace graphfold::server

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/ir/growth_meter.h"
 #include "protos/transport/metadata.h"
 
 namespace graphfold::server {
@@ -115,8 +116,10 @@ absl::Status Call::ClaimNodes(size_t nodes) {
   }
   const size_t needed = nodes_ * kBytesPerNode;
   if (needed <= bytes_for_nodes_) return absl::OkStatus();
-  extension_refused_ = !reservation_->Extend(needed - bytes_for_nodes_);
-  if (extension_refused_) return PastLimit("no room for the nodes");
+  if (!reservation_->Extend(needed - bytes_for_nodes_)) {
+    extension_refused_ = true;
+    return PastLimit("no room for the nodes");
+  }
   bytes_for_nodes_ = needed;
   return absl::OkStatus();
 }
@@ -162,8 +165,12 @@ absl::Status Call::Work(const std::function<absl::Status()>& work) {
   try {
     // The caller's own deadline arrives as a cancellation.
     absl::Status status = work();
+    // An inspection goes on after a trial that got no room, but the caller should come back.
+    if (status.ok() && extension_refused_) return PastLimit("no room for the nodes");
     if (!absl::IsDeadlineExceeded(status)) return status;
     return PastLimit("the pipeline ran for more than ", limit.count(), " s (--work-seconds)");
+  } catch (const OutOfRoom& refusal) {
+    return refusal.status;
   } catch (const std::bad_alloc&) {
     return PastLimit("the server ran out of memory");
   } catch (const std::exception& error) {

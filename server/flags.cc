@@ -74,7 +74,8 @@ class Group {
 };
 
 void AddAddresses(Group flags, ServerOptions& options) {
-  flags.Text("--listen", "HOST:PORT", options.listen, "gRPC; port 0 picks a free one");
+  flags.Text("--listen", "HOST:PORT", options.listen,
+             "gRPC; port 0 picks a free one, and unix:PATH opens none");
   flags.Text("--metrics-listen", "HOST:PORT", options.metrics_listen,
              "Prometheus metrics over plain HTTP, or 'off'");
   flags.Text("--health-listen", "HOST:PORT", options.health_listen,
@@ -124,6 +125,8 @@ void AddSecurity(Group flags, ServerOptions& options) {
 
 void AddOthers(Group flags, ServerOptions& options) {
   flags.Text("--pipelines", "FILE", options.pipelines_file, "Named pipelines, as a text proto");
+  flags.Switch("--stop-with-stdin", options.stop_with_stdin,
+               "Stop when the pipe on standard input is closed");
   flags.Choice("--log-format", {"text", "json"}, options.log_format, "Of the log, on stderr");
   flags.Choice("--log-level", {"info", "warning", "error"}, options.log_level,
                "Above info, successful requests are not logged");

@@ -5,14 +5,15 @@
 
 #include "server/shared_state.h"
 
-// One function for the stream, and one for the unary methods. Each returns a reactor that deletes
+// One function for the streams, and one for the unary methods. Each returns a reactor that deletes
 // itself. Messages are raw bytes, so that gRPC's threads parse none that is large.
 
 namespace graphfold::server {
 
 using StreamReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-StreamReactor* HandleOptimize(SharedState& shared, grpc::CallbackServerContext& context);
+StreamReactor* HandleStream(SharedState& shared, Method method,
+                            grpc::CallbackServerContext& context);
 
 grpc::ServerUnaryReactor* HandleUnary(SharedState& shared, Method method,
                                       grpc::CallbackServerContext& context,

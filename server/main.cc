@@ -1,3 +1,6 @@
+#include <poll.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <ctime>
 
@@ -19,6 +22,12 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
+// The system closes a parent's end of the pipe, however the parent ends.
+bool IsStdinClosed() {
+  pollfd input{.fd = STDIN_FILENO};
+  return poll(&input, 1, 0) > 0;
+}
+
 int Serve(const ServerOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   // A log reader that goes away must not take the server with it.
@@ -33,6 +42,7 @@ int Serve(const ServerOptions& options) {
   }
   const timespec second{.tv_sec = 1};
   while (sigtimedwait(&stop_signals, nullptr, &second) < 0) {
+    if (options.stop_with_stdin && IsStdinClosed()) break;
     (*server)->Maintain();
     if ((*server)->idle()) heaps.ReturnFreeMemory();
   }

@@ -27,9 +27,10 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 
 Labels MethodLabels(Method method) {
+  const bool is_unary = method == Method::kOptimizeUnary || method == Method::kListPasses;
   return {{"grpc_service", "graphfold.v1.Optimizer"},
           {"grpc_method", kMethodNames[static_cast<int>(method)]},
-          {"grpc_type", method == Method::kOptimize ? "bidi_stream" : "unary"}};
+          {"grpc_type", is_unary ? "unary" : "bidi_stream"}};
 }
 
 // One value, read at the time of the scrape.

@@ -12,7 +12,7 @@ namespace graphfold::server {
 
 // How a server is set up. flags.cc describes each field.
 struct ServerOptions {
-  // HOST:PORT, where port 0 picks a free one. The last two may be "off".
+  // HOST:PORT, where port 0 picks a free one. The first may be unix:PATH, the others "off".
   std::string listen = "127.0.0.1:8710";
   std::string metrics_listen = "127.0.0.1:8711";
   std::string health_listen = "off";
@@ -29,6 +29,7 @@ struct ServerOptions {
   double stall_seconds = 30;
   double work_seconds = 600;
   double grace_seconds = 25;
+  bool stop_with_stdin = false;
 
   // With `tls.ca`, callers need a certificate.
   TlsFiles tls;

@@ -14,11 +14,11 @@
 #include "graphfold/v1/service.grpc.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/pipeline/pipeline_file.h"
 #include "protos/transport/chunks.h"
 #include "server/address.h"
 #include "server/handlers.h"
 #include "server/log.h"
-#include "server/pipeline_file.h"
 #include "server/shared_state.h"
 
 namespace graphfold::server {
@@ -33,14 +33,23 @@ using std::chrono::system_clock;
 constexpr std::chrono::milliseconds kFlushTime(500);
 constexpr size_t kFewestBufferedMessages = 12;
 
-class Service : public Optimizer::WithRawCallbackMethod_Optimize<
-                    Optimizer::WithRawCallbackMethod_OptimizeUnary<
-                        Optimizer::WithRawCallbackMethod_ListPasses<Optimizer::Service>>> {
+using UnaryMethods = Optimizer::WithRawCallbackMethod_OptimizeUnary<
+    Optimizer::WithRawCallbackMethod_ListPasses<Optimizer::Service>>;
+using AllMethods = Optimizer::WithRawCallbackMethod_Optimize<
+    Optimizer::WithRawCallbackMethod_Inspect<Optimizer::WithRawCallbackMethod_Diff<UnaryMethods>>>;
+
+class Service : public AllMethods {
  public:
   explicit Service(SharedState& shared) : shared_(shared) {}
 
   StreamReactor* Optimize(grpc::CallbackServerContext* context) override {
-    return HandleOptimize(shared_, *context);
+    return HandleStream(shared_, Method::kOptimize, *context);
+  }
+  StreamReactor* Inspect(grpc::CallbackServerContext* context) override {
+    return HandleStream(shared_, Method::kInspect, *context);
+  }
+  StreamReactor* Diff(grpc::CallbackServerContext* context) override {
+    return HandleStream(shared_, Method::kDiff, *context);
   }
   grpc::ServerUnaryReactor* OptimizeUnary(grpc::CallbackServerContext* context,
                                           const grpc::ByteBuffer* request,
@@ -105,8 +114,10 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
   builder.AddListeningPort(wanted, std::move(credentials), &address.port);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
-    return absl::UnavailableError(absl::StrCat(
-        "cannot listen on ", wanted, ": the port is in use, or the address is not this machine's"));
+    const char* cause = address.IsSocketFile()
+                            ? "the path is too long or taken, or its folder cannot be written"
+                            : "the port is in use, or the address is not this machine's";
+    return absl::UnavailableError(absl::StrCat("cannot listen on ", wanted, ": ", cause));
   }
   server->GetHealthCheckService()->SetServingStatus(Optimizer::service_full_name(), true);
   return server;
@@ -147,7 +158,7 @@ Server::~Server() {
 
 absl::Status Server::ListenForCalls() {
   const ServerOptions& options = shared_->options;
-  GF_ASSIGN_OR_RETURN(Address address, Address::Parse(options.listen));
+  GF_ASSIGN_OR_RETURN(Address address, Address::ParseOrSocketFile(options.listen));
   GF_ASSIGN_OR_RETURN(auto credentials, Credentials(options, address));
   grpc::ServerBuilder builder;
   LimitTransport(options, builder);

@@ -1,3 +1,4 @@
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "server/alarm.h"
 #include "server/call.h"
 #include "server/handlers.h"
+#include "server/stream_jobs.h"
 
 namespace graphfold::server {
 namespace {
@@ -22,10 +24,13 @@ constexpr size_t kLargestHeader = size_t{1} << 20;
 // gRPC's threads, the worker and the stall alarm each take `mutex_`, change the state and call
 // Advance(). gRPC never runs a reaction from inside the call that starts it, so holding the lock is
 // safe.
-class OptimizeStream : public StreamReactor, public std::enable_shared_from_this<OptimizeStream> {
+class StreamCall : public StreamReactor, public std::enable_shared_from_this<StreamCall> {
  public:
-  OptimizeStream(SharedState& shared, grpc::CallbackServerContext& context)
-      : context_(context), uploads_(shared.uploads), call_(shared, Method::kOptimize, context) {}
+  StreamCall(SharedState& shared, Method method, grpc::CallbackServerContext& context)
+      : method_(method),
+        context_(context),
+        uploads_(shared.uploads),
+        call_(shared, method, context) {}
 
   void Start() {
     const std::lock_guard lock(mutex_);
@@ -143,14 +148,9 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
       return InvalidArgument("the first message must be a header of at most ", kLargestHeader,
                              " bytes");
     }
-    v1::OptimizeRequest request;
-    GF_RETURN_IF_ERROR(FromByteBuffer(incoming_, request));
-    if (!request.has_header()) return InvalidArgument("the first message must be a header");
-    v1::OptimizeRequest::Header& header = *request.mutable_header();
-    options_ = std::move(*header.mutable_options());
-    GF_RETURN_IF_ERROR(CheckPipeline(options_.passes(), call_.environment()));
-    GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(header.model())));
-    GF_RETURN_IF_ERROR(PrepareUpload(header.model()));
+    GF_ASSIGN_OR_RETURN(job_, ReadStreamJob(method_, incoming_, call_));
+    GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(job_.upload)));
+    GF_RETURN_IF_ERROR(PrepareUpload(job_.upload));
     // Tells a caller that waits for it that the upload will not be wasted.
     StartSendInitialMetadata();
     NoteProgress();
@@ -184,23 +184,17 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
 
   // This runs on the worker, which has the model and the result to itself during kWork.
   absl::Status Work() {
-    GF_ASSIGN_OR_RETURN(Optimized optimized,
-                        call_.Optimize(model_, options_, [this](auto& step) { OnProgress(step); }));
-    v1::OptimizeResponse response;
-    *response.mutable_result()->mutable_model() = HeaderOf(optimized.model);
-    *response.mutable_result()->mutable_report() = std::move(optimized.report);
-    result_ = ToByteBuffer(response);
-    download_.emplace(std::move(optimized.model), v1::OptimizeResponse::kChunkFieldNumber,
+    GF_ASSIGN_OR_RETURN(Answer answer,
+                        job_.work(model_, std::bind_front(&StreamCall::OnProgress, this)));
+    result_.Swap(&answer.message);
+    download_.emplace(std::move(answer.model), v1::OptimizeResponse::kChunkFieldNumber,
                       call_.environment().resources.parallel_for);
     return absl::OkStatus();
   }
 
-  void OnProgress(const v1::Progress& step) {
+  void OnProgress(const grpc::ByteBuffer& progress) {
     const std::lock_guard lock(mutex_);
-    if (writing_ || !failure_.ok()) return;
-    v1::OptimizeResponse response;
-    *response.mutable_progress() = step;
-    Send(ToByteBuffer(response));
+    if (!writing_ && failure_.ok()) Send(progress);
   }
 
   void OnWorkDone(const absl::Status& status) {
@@ -212,10 +206,11 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
 
   void NoteProgress() { last_progress_ = Clock::now(); }
 
+  const Method method_;
   grpc::CallbackServerContext& context_;
   UploadMemory& uploads_;
   // Held until OnDone(). The worker and the alarm may keep the object a little longer.
-  std::shared_ptr<OptimizeStream> self_;
+  std::shared_ptr<StreamCall> self_;
 
   std::mutex mutex_;
   Call call_;
@@ -228,7 +223,7 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
   Clock::time_point last_progress_;
   std::unique_ptr<grpc::Alarm> alarm_;
 
-  v1::OptimizeOptions options_;
+  StreamJob job_;
   std::optional<ChunkReader> upload_;
   ModelBytes model_;
   grpc::ByteBuffer result_;
@@ -237,8 +232,9 @@ class OptimizeStream : public StreamReactor, public std::enable_shared_from_this
 
 }  // namespace
 
-StreamReactor* HandleOptimize(SharedState& shared, grpc::CallbackServerContext& context) {
-  const auto stream = std::make_shared<OptimizeStream>(shared, context);
+StreamReactor* HandleStream(SharedState& shared, Method method,
+                            grpc::CallbackServerContext& context) {
+  const auto stream = std::make_shared<StreamCall>(shared, method, context);
   stream->Start();
   return stream.get();
 }

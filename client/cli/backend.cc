@@ -5,8 +5,27 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/threads.h"
+#include "passes/pipeline/diff.h"
+#include "passes/pipeline/inspect.h"
+#include "passes/pipeline/pipeline_file.h"
 
 namespace graphfold {
+namespace {
+
+Client::Observers ShownOn(ProgressLine& progress) {
+  const auto transfer = [&](const char* verb) {
+    return [&progress, verb](size_t done, size_t total) {
+      progress.Show(absl::StrCat(verb, " ", done >> 20, " of ", total >> 20, " MiB"));
+    };
+  };
+  const auto on_pass = [&progress](const v1::Progress& step) {
+    progress.Show(absl::StrCat("Pass ", step.passes_done() + 1, " of ", step.passes_total(), ": ",
+                               step.pass_name()));
+  };
+  return {transfer("Uploading"), on_pass, transfer("Downloading")};
+}
+
+}  // namespace
 
 std::vector<Flag> Backend::WithFlags(std::vector<Flag> flags) {
   flags.push_back({"--server", "HOST:PORT", &server_.target, "Have this server do the work"});
@@ -25,34 +44,60 @@ std::vector<Flag> Backend::WithFlags(std::vector<Flag> flags) {
   return flags;
 }
 
+std::vector<Flag> Backend::WithPipelineFlags(std::vector<Flag> flags) {
+  flags = WithFlags(std::move(flags));
+  flags.push_back({.names = "--pipelines",
+                   .value_name = "FILE",
+                   .target = &pipelines_file_,
+                   .help = "Named pipelines, as a text proto; a server has its own",
+                   .excludes = "--server"});
+  return flags;
+}
+
 absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
                                             const v1::OptimizeOptions& options,
                                             ProgressLine& progress) const {
-  const auto on_progress = [&](const v1::Progress& step) {
-    progress.Show(absl::StrCat("Pass ", step.passes_done() + 1, " of ", step.passes_total(), ": ",
-                               step.pass_name()));
-  };
+  const Client::Observers observers = ShownOn(progress);
   if (server_.target.empty()) {
-    return graphfold::Optimize(model, options,
-                               {.resources = {.parallel_for = RunOnNewThreads},
-                                .on_progress = on_progress,
-                                .discard = LeaveToExit});
+    GF_ASSIGN_OR_RETURN(Environment environment, LocalEnvironment());
+    environment.on_progress = observers.on_pass;
+    return graphfold::Optimize(model, options, environment);
   }
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
-  const auto transfer = [&](const char* verb) {
-    return [&progress, verb](size_t done, size_t total) {
-      progress.Show(absl::StrCat(verb, " ", done >> 20, " of ", total >> 20, " MiB"));
-    };
-  };
   progress.Show("Waiting for the server");
-  return client.Optimize(model, options,
-                         {transfer("Uploading"), on_progress, transfer("Downloading")});
+  return client.Optimize(model, options, observers);
+}
+
+absl::StatusOr<v1::Inspection> Backend::Inspect(const ModelBytes& model,
+                                                const v1::InspectOptions& options) const {
+  if (server_.target.empty()) return graphfold::Inspect(model, options);
+  GF_ASSIGN_OR_RETURN(const Client client, Connect());
+  ProgressLine progress(true);
+  return client.Inspect(model, options, ShownOn(progress));
+}
+
+absl::StatusOr<v1::Comparison> Backend::Diff(const ModelBytes& before, const ModelBytes& after,
+                                             const v1::DiffOptions& options,
+                                             bool shows_progress) const {
+  if (server_.target.empty()) return graphfold::Diff(before, after, options);
+  GF_ASSIGN_OR_RETURN(const Client client, Connect());
+  ProgressLine progress(shows_progress);
+  return client.Diff(before, after, options, ShownOn(progress));
 }
 
 absl::StatusOr<v1::ListPassesResponse> Backend::ListPasses() const {
-  if (server_.target.empty()) return graphfold::ListPasses();
+  if (server_.target.empty()) {
+    GF_ASSIGN_OR_RETURN(const Environment environment, LocalEnvironment());
+    return graphfold::ListPasses(environment);
+  }
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
   return client.ListPasses();
+}
+
+absl::StatusOr<Environment> Backend::LocalEnvironment() const {
+  Environment environment{.resources = {.parallel_for = RunOnNewThreads}, .discard = LeaveToExit};
+  if (!pipelines_file_.empty()) GF_RETURN_IF_ERROR(LoadPipelineFile(pipelines_file_, environment));
+  return environment;
 }
 
 absl::StatusOr<Client> Backend::Connect() const {

@@ -16,15 +16,23 @@ class Backend {
  public:
   // `flags`, and after them those that set up this object.
   std::vector<Flag> WithFlags(std::vector<Flag> flags);
+  // The same and --pipelines, for a command that knows named pipelines.
+  std::vector<Flag> WithPipelineFlags(std::vector<Flag> flags);
 
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                      ProgressLine& progress) const;
+  absl::StatusOr<v1::Inspection> Inspect(const ModelBytes& model,
+                                         const v1::InspectOptions& options) const;
+  absl::StatusOr<v1::Comparison> Diff(const ModelBytes& before, const ModelBytes& after,
+                                      const v1::DiffOptions& options, bool shows_progress) const;
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
 
  private:
+  absl::StatusOr<Environment> LocalEnvironment() const;
   absl::StatusOr<Client> Connect() const;
 
   ClientOptions server_;
+  std::string pipelines_file_;
   std::string token_file_;
   double timeout_seconds_ = 0;
 };

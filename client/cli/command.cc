@@ -40,6 +40,7 @@ void AddFlag(const Flag& flag, CLI::App& app) {
       flag.target);
   option->type_name(flag.value_name)->required(flag.required);
   if (flag.needs != nullptr) option->needs(flag.needs);
+  if (flag.excludes != nullptr) option->excludes(flag.excludes);
 }
 
 // The arguments, last first, as CLI11 takes them. It would give "--flag=" the next

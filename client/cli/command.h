@@ -22,6 +22,8 @@ struct Flag {
   bool required = false;
   // An earlier flag, without which this one makes no sense.
   const char* needs = nullptr;
+  // An earlier flag, with which this one makes no sense.
+  const char* excludes = nullptr;
 };
 
 struct CommandHelp {

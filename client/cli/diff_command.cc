@@ -1,11 +1,11 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
-#include "passes/pipeline/diff.h"
 #include "passes/pipeline/report/json.h"
 #include "passes/pipeline/report/text.h"
 
@@ -24,19 +24,19 @@ class Differ : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    return {
-        {"BEFORE", "", &before_path_, kModelHelp, true},
-        {"AFTER", "", &after_path_, "Another, in any of those formats", true},
+    return backend_.WithFlags({
+        {"BEFORE", "", options_.mutable_before_path(), kModelHelp, true},
+        {"AFTER", "", options_.mutable_after_path(), "Another, in any of those formats", true},
         {"--json", "", &json_, "Print the differences as JSON"},
         {"-q,--quiet", "", &quiet_, "Print nothing; the exit status tells"},
-    };
+    });
   }
 
   absl::Status Run() override {
-    GF_ASSIGN_OR_RETURN(const ModelBytes before, ReadModelFiles(before_path_));
-    GF_ASSIGN_OR_RETURN(const ModelBytes after, ReadModelFiles(after_path_));
-    GF_ASSIGN_OR_RETURN(const cli::Comparison comparison,
-                        Diff({before_path_, before}, {after_path_, after}));
+    GF_ASSIGN_OR_RETURN(const ModelBytes before, ReadModelFiles(options_.before_path()));
+    GF_ASSIGN_OR_RETURN(const ModelBytes after, ReadModelFiles(options_.after_path()));
+    GF_ASSIGN_OR_RETURN(const v1::Comparison comparison,
+                        backend_.Diff(before, after, options_, !quiet_));
     same_ = comparison.same();
     if (quiet_) return absl::OkStatus();
     GF_ASSIGN_OR_RETURN(
@@ -52,8 +52,8 @@ class Differ : public Command {
   }
 
  private:
-  std::string before_path_;
-  std::string after_path_;
+  Backend backend_;
+  v1::DiffOptions options_;
   bool json_ = false;
   bool quiet_ = false;
   bool same_ = false;

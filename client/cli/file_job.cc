@@ -28,6 +28,7 @@ absl::Status FileJob::CheckUsage() const {
   if (output_path.empty()) return InvalidArgument("the output path is empty");
   if (options.passes().empty()) return InvalidArgument("the pipeline is empty");
   std::vector<absl::string_view> texts = {options.passes(), options.signature()};
+  texts.insert(texts.end(), options.signatures().begin(), options.signatures().end());
   texts.insert(texts.end(), inputs.begin(), inputs.end());
   texts.insert(texts.end(), outputs.begin(), outputs.end());
   for (const auto& [name, value] : options.constants()) texts.insert(texts.end(), {name, value});

@@ -2,13 +2,15 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/name_lists.h"
 #include "client/cli/terminal.h"
+#include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/base/text.h"
 #include "passes/io/model_files.h"
 #include "passes/io/model_location.h"
-#include "passes/pipeline/inspect.h"
 #include "passes/pipeline/report/json.h"
 #include "passes/pipeline/report/text.h"
 
@@ -20,9 +22,8 @@ constexpr char kExamples[] = R"(  graphfold inspect frozen.pb
   graphfold inspect saved_model/ --json)";
 
 // A SavedModel is named after its folder, however the path spells that.
-std::string StemOf(const NamedModel& model) {
-  std::filesystem::path path = model.path;
-  if (model.bytes.format == v1::SAVED_MODEL) {
+std::string StemOf(std::filesystem::path path, v1::ModelFormat format) {
+  if (format == v1::SAVED_MODEL) {
     std::error_code error;
     path = std::filesystem::canonical(path, error);
     if (!std::filesystem::is_directory(path, error)) path = path.parent_path();
@@ -37,22 +38,30 @@ class Inspector : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    return {
-        {"MODEL", "", &request_.model.path, kModelHelp, true},
+    return backend_.WithFlags({
+        {"MODEL", "", options_.mutable_path(), kModelHelp, true},
         {"--outputs", "C,D:1", &output_lists_, "What callers fetch (default: a guess)"},
-        {"--checkpoint", "PREFIX", &request_.checkpoint_prefix, "Where the variables' values are"},
+        {"--checkpoint", "PREFIX", options_.mutable_checkpoint_prefix(),
+         "Where the variables' values are"},
         {"--json", "", &json_, "Print everything, as JSON"},
-    };
+    });
+  }
+
+  absl::Status CheckUsage() override {
+    for (const std::string& name : NamesIn(output_lists_)) {
+      if (!IsUtf8(name)) return InvalidArgument(Quoted(name), " is not UTF-8");
+      options_.add_outputs(name);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Run() override {
-    NamedModel& model = request_.model;
-    std::string& prefix = request_.checkpoint_prefix;
-    if (prefix.empty()) prefix = CheckpointBeside(model.path);
-    GF_ASSIGN_OR_RETURN(model.bytes, ReadModelFiles(model.path, prefix));
-    request_.stem = StemOf(model);
-    request_.outputs = NamesIn(output_lists_);
-    GF_ASSIGN_OR_RETURN(const cli::Inspection inspection, Inspect(request_));
+    const std::string& path = options_.path();
+    if (options_.checkpoint_prefix().empty())
+      options_.set_checkpoint_prefix(CheckpointBeside(path));
+    GF_ASSIGN_OR_RETURN(const ModelBytes model, ReadModelFiles(path, options_.checkpoint_prefix()));
+    options_.set_stem(StemOf(path, model.format));
+    GF_ASSIGN_OR_RETURN(const v1::Inspection inspection, backend_.Inspect(model, options_));
     GF_ASSIGN_OR_RETURN(
         const std::string text,
         json_ ? ToJson(inspection) : InspectionText(inspection, TerminalPalette(stdout)));
@@ -61,7 +70,8 @@ class Inspector : public Command {
   }
 
  private:
-  InspectionRequest request_;
+  Backend backend_;
+  v1::InspectOptions options_;
   std::vector<std::string> output_lists_;
   bool json_ = false;
 };

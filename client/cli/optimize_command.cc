@@ -62,6 +62,14 @@ absl::StatusOr<v1::InputShape> ParseShape(const std::string& text) {
   return shape;
 }
 
+absl::StatusOr<v1::WeightStorage> ParseWeightStorage(absl::string_view text) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  if (word.empty()) return v1::WEIGHT_STORAGE_UNSPECIFIED;
+  if (word == "constants") return v1::WEIGHTS_AS_CONSTANTS;
+  if (word == "variables") return v1::WEIGHTS_AS_VARIABLES;
+  return InvalidArgument("--weights takes constants or variables, not ", Quoted(text));
+}
+
 class Optimizer : public Command {
  public:
   Optimizer() { job_.options.set_passes("inference"); }
@@ -72,7 +80,7 @@ class Optimizer : public Command {
 
   std::vector<Flag> Flags() override {
     v1::OptimizeOptions& options = job_.options;
-    return backend_.WithFlags({
+    return backend_.WithPipelineFlags({
         {"MODEL", "", &job_.model_path, kModelHelp, true},
         {"-o,--output", "OUT", &job_.output_path,
          "Where the result goes, whole or not at all; its name picks its format", true},
@@ -82,7 +90,9 @@ class Optimizer : public Command {
          "What to run (default: inference); see 'graphfold passes'"},
         {"--set", "NAME=VALUE", &assignments_, "Make a placeholder a constant"},
         {"--shape", "NAME=1,224,224,3", &shapes_, "Fix an input's shape; ? leaves a size open"},
-        {"--signature", "KEY", options.mutable_signature(), "Keep one signature of a SavedModel"},
+        {"--signature", "KEY", &signatures_, "Keep this signature of a SavedModel; may repeat"},
+        {"--weights", "constants|variables", &weights_,
+         "How a SavedModel result holds its weights"},
         {"--checkpoint", "PREFIX", &job_.checkpoint_prefix, "Where the variables' values are"},
         {"--report", "FILE", &report_path_, "Write the full report as JSON"},
         {"--html", "FILE", &page_path_, "Write the report as one page, with drawings"},
@@ -94,6 +104,9 @@ class Optimizer : public Command {
   absl::Status CheckUsage() override {
     for (const std::string& assignment : assignments_) GF_RETURN_IF_ERROR(AddConstant(assignment));
     for (const std::string& assignment : shapes_) GF_RETURN_IF_ERROR(AddShape(assignment));
+    SetSignatures();
+    GF_ASSIGN_OR_RETURN(const v1::WeightStorage weights, ParseWeightStorage(weights_));
+    job_.options.set_weights(weights);
     if (!report_path_.empty()) job_.reports.push_back({"--report", report_path_});
     if (!page_path_.empty()) job_.reports.push_back({"--html", page_path_});
     return job_.CheckUsage();
@@ -127,6 +140,13 @@ class Optimizer : public Command {
     return absl::OkStatus();
   }
 
+  // One key goes in the field that every server knows.
+  void SetSignatures() {
+    std::erase(signatures_, "");
+    if (signatures_.size() == 1) return job_.options.set_signature(signatures_.front());
+    job_.options.mutable_signatures()->Add(signatures_.begin(), signatures_.end());
+  }
+
   absl::Status WriteReports(const v1::Report& report, const ModelBytes& model) const {
     if (!report_path_.empty()) {
       GF_ASSIGN_OR_RETURN(std::string json, ToJson(report));
@@ -154,6 +174,8 @@ class Optimizer : public Command {
   Backend backend_;
   std::vector<std::string> assignments_;
   std::vector<std::string> shapes_;
+  std::vector<std::string> signatures_;
+  std::string weights_;
   std::string report_path_;
   std::string page_path_;
   // A note of the report that even --quiet does not hide.

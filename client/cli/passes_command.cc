@@ -15,7 +15,7 @@ class PassLister : public Command {
     return {"passes", "List the passes, their parameters, and the named pipelines", kExamples};
   }
 
-  std::vector<Flag> Flags() override { return backend_.WithFlags({}); }
+  std::vector<Flag> Flags() override { return backend_.WithPipelineFlags({}); }
 
   absl::Status Run() override {
     GF_ASSIGN_OR_RETURN(const v1::ListPassesResponse list, backend_.ListPasses());

@@ -33,7 +33,7 @@ class GraphTransformer : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    return backend_.WithFlags({
+    return backend_.WithPipelineFlags({
         {"--in_graph", "FILE", &job_.model_path, "A binary or text GraphDef, of any name", true},
         {"--out_graph", "FILE", &job_.output_path, "Where the result goes", true},
         {"--transforms", "PIPELINE", job_.options.mutable_passes(),

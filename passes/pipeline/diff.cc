@@ -14,12 +14,13 @@
 #include "passes/base/status_macros.h"
 #include "passes/io/saved_model/saved_state.h"
 #include "passes/pipeline/diff/attribute_change.h"
+#include "passes/pipeline/named_model.h"
 #include "passes/pipeline/report/node_state.h"
 
 namespace graphfold {
 namespace {
 
-using cli::Comparison;
+using v1::Comparison;
 
 // What two collections hold under each name, in order of name.
 template <typename T>
@@ -43,7 +44,7 @@ absl::Status Collect(const Model& model, const Node& node, int side, Pairs<AttrV
 }
 
 absl::Status CompareNode(const Model& before, const Node& was, const Model& after, const Node& now,
-                         Comparison& comparison) {
+                         const MemoryBudget& budget, Comparison& comparison) {
   Comparison::NodeChange change;
   *change.mutable_before() = StateOf(was);
   *change.mutable_after() = StateOf(now);
@@ -52,7 +53,7 @@ absl::Status CompareNode(const Model& before, const Node& was, const Model& afte
   GF_RETURN_IF_ERROR(Collect(after, now, 1, attrs));
   for (const auto& [name, values] : attrs) {
     auto difference =
-        ChangeBetween(values[0] ? &*values[0] : nullptr, values[1] ? &*values[1] : nullptr);
+        ChangeBetween(values[0] ? &*values[0] : nullptr, values[1] ? &*values[1] : nullptr, budget);
     if (!difference) continue;
     difference->set_name(name);
     *change.add_attributes() = *std::move(difference);
@@ -107,13 +108,17 @@ void CompareMetaGraphs(const Model& before, const Model& after, Comparison& comp
 
 }  // namespace
 
-absl::StatusOr<Comparison> Diff(const NamedModel& first, const NamedModel& second) {
-  GF_ASSIGN_OR_RETURN(const Model before, first.Parse());
-  GF_ASSIGN_OR_RETURN(const Model after, second.Parse());
+absl::StatusOr<Comparison> Diff(const ModelBytes& first, const ModelBytes& second,
+                                const v1::DiffOptions& options, const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(const Model before, ReadNamedModel(first, options.before_path(), resources));
+  GF_ASSIGN_OR_RETURN(const Model after, ReadNamedModel(second, options.after_path(), resources));
   Comparison comparison;
   for (const Node* node : before.graph.Nodes()) {
+    GF_RETURN_IF_ERROR(resources.cancellation.Check());
     if (const Node* namesake = after.graph.Find(node->name())) {
-      GF_RETURN_IF_ERROR(CompareNode(before, *node, after, *namesake, comparison));
+      GF_RETURN_IF_ERROR(
+          CompareNode(before, *node, after, *namesake, resources.budget, comparison));
+      GF_RETURN_IF_ERROR(resources.budget.FirstRefusal());
     } else {
       *comparison.add_removed() = StateOf(*node);
     }

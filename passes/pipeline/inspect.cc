@@ -18,6 +18,7 @@
 #include "passes/ir/verifier.h"
 #include "passes/pipeline/inspect/likely_ends.h"
 #include "passes/pipeline/inspect/likely_outputs.h"
+#include "passes/pipeline/named_model.h"
 #include "passes/pipeline/optimize.h"
 #include "passes/pipeline/report.h"
 #include "passes/pipeline/report/format.h"
@@ -25,7 +26,7 @@
 namespace graphfold {
 namespace {
 
-using cli::Inspection;
+using v1::Inspection;
 
 constexpr char kNothingToCall[] =
     "The model has no signature, so its graph calls none of its functions. Load it with "
@@ -123,10 +124,11 @@ absl::Status AddBatchNormOps(const Module& module, Inspection& inspection) {
 // Arithmetic shows itself to be a batch norm only once its parameters are constants. A
 // pipeline that gets that far and folds nothing has a remark for each.
 void AddArithmeticBatchNorms(const ModelBytes& model, v1::OptimizeOptions options,
-                             const Graph& graph, Inspection& inspection) {
+                             const Graph& graph, const Resources& resources,
+                             Inspection& inspection) {
   options.set_passes(
       "use_placeholder_defaults inline_functions freeze_variables fold_branches freeze_variables");
-  const absl::StatusOr<Optimized> trial = Optimize(model, options);
+  const absl::StatusOr<Optimized> trial = Optimize(model, options, {.resources = resources});
   // The forecast tells of a failure.
   if (!trial.ok()) return;
   std::map<bool, size_t> counts;
@@ -143,11 +145,11 @@ void AddArithmeticBatchNorms(const ModelBytes& model, v1::OptimizeOptions option
 }
 
 // Returns the nodes that callers are taken to use.
-absl::StatusOr<NodeList> AddOutputs(const InspectionRequest& request, const Graph& graph,
+absl::StatusOr<NodeList> AddOutputs(const v1::InspectOptions& request, const Graph& graph,
                                     Shapes& shapes, Inspection& inspection) {
-  if (request.outputs.empty() && !inspection.signatures().empty()) return PinnedNodes(graph);
+  if (request.outputs().empty() && !inspection.signatures().empty()) return PinnedNodes(graph);
   std::vector<Value> outputs;
-  for (const std::string& name : request.outputs) {
+  for (const std::string& name : request.outputs()) {
     GF_ASSIGN_OR_RETURN(const Value output, FindValue(graph, name, "output"));
     outputs.push_back(output);
   }
@@ -193,9 +195,8 @@ void AddPlaceholder(const Node& node, Constants& constants, Shapes& shapes, Insp
 }
 
 // Adds how the model is called and what that leaves unused. Returns the options to suggest.
-absl::StatusOr<v1::OptimizeOptions> AddEnds(const InspectionRequest& request, const Graph& graph,
-                                            Inspection& inspection) {
-  const Resources resources;
+absl::StatusOr<v1::OptimizeOptions> AddEnds(const v1::InspectOptions& request, const Graph& graph,
+                                            const Resources& resources, Inspection& inspection) {
   Constants constants(resources);
   Shapes shapes(graph, constants);
   v1::OptimizeOptions options;
@@ -220,21 +221,22 @@ absl::StatusOr<v1::OptimizeOptions> AddEnds(const InspectionRequest& request, co
 }
 
 // The result goes in the current folder: "models/net.pb" gives "net_folded.pb".
-std::string OutputName(const InspectionRequest& request, v1::ModelFormat output) {
-  const std::string name = request.stem + "_folded";
+std::string OutputName(const v1::InspectOptions& request, v1::ModelFormat input,
+                       v1::ModelFormat output) {
+  const std::string name = request.stem() + "_folded";
   if (output == v1::GRAPH_DEF) return name + ".pb";
-  if (request.model.bytes.format == v1::SAVED_MODEL) return name;
-  return name + std::filesystem::path(request.model.path).extension().string();
+  if (input == v1::SAVED_MODEL) return name;
+  return name + std::filesystem::path(request.path()).extension().string();
 }
 
-void AddNextCommand(const InspectionRequest& request, const v1::OptimizeOptions& options,
+void AddNextCommand(const v1::InspectOptions& request, const v1::OptimizeOptions& options,
                     Inspection& inspection) {
-  std::vector<std::string> words = {"graphfold", "optimize", request.model.path};
+  std::vector<std::string> words = {"graphfold", "optimize", request.path()};
   const auto add_flag = [&](const char* flag, const std::string& value) {
     if (!value.empty()) words.insert(words.end(), {flag, value});
   };
-  add_flag("-o", OutputName(request, options.output_format()));
-  add_flag("--checkpoint", request.checkpoint_prefix);
+  add_flag("-o", OutputName(request, inspection.format(), options.output_format()));
+  add_flag("--checkpoint", request.checkpoint_prefix());
   add_flag("--inputs", absl::StrJoin(options.inputs(), ","));
   add_flag("--outputs", absl::StrJoin(options.outputs(), ","));
   for (const auto& [name, value] : ByKey(options.constants()))
@@ -245,9 +247,9 @@ void AddNextCommand(const InspectionRequest& request, const v1::OptimizeOptions&
 }
 
 void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
-                 Inspection& inspection) {
+                 const Resources& resources, Inspection& inspection) {
   Inspection::Forecast& forecast = *inspection.mutable_forecast();
-  const absl::StatusOr<Optimized> trial = Optimize(model, options);
+  const absl::StatusOr<Optimized> trial = Optimize(model, options, {.resources = resources});
   if (!trial.ok()) return forecast.set_error(std::string(trial.status().message()));
   forecast.set_batch_norms_folded(trial->report.batch_norms_folded());
   forecast.set_batch_norms_left(trial->report.batch_norms_left());
@@ -256,25 +258,29 @@ void AddForecast(const ModelBytes& model, const v1::OptimizeOptions& options,
 
 }  // namespace
 
-absl::StatusOr<Inspection> Inspect(const InspectionRequest& request) {
-  const ModelBytes& bytes = request.model.bytes;
-  GF_ASSIGN_OR_RETURN(const Model model, request.model.Parse());
+absl::StatusOr<Inspection> Inspect(const ModelBytes& bytes, const v1::InspectOptions& request,
+                                   const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(const Model model, ReadNamedModel(bytes, request.path(), resources));
   const Graph& graph = model.graph;
-  GF_RETURN_IF_ERROR(Verify(graph));
+  GF_RETURN_IF_ERROR(Verify(graph, resources.cancellation));
 
   Inspection inspection;
   AddSizes(bytes, model, inspection);
   if (model.meta != nullptr) AddSignatures(*model.meta, inspection);
-  GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options, AddEnds(request, graph, inspection));
+  GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options,
+                      AddEnds(request, graph, resources, inspection));
+  GF_RETURN_IF_ERROR(resources.budget.FirstRefusal());
   GF_RETURN_IF_ERROR(AddBatchNormOps(model, inspection));
   if (bytes.format == v1::SAVED_MODEL && inspection.signatures().empty() &&
       inspection.outputs().empty()) {
     inspection.mutable_forecast()->set_error(kNothingToCall);
     return inspection;
   }
-  AddArithmeticBatchNorms(bytes, options, graph, inspection);
-  AddNextCommand(request, options, inspection);
-  AddForecast(bytes, options, inspection);
+  AddArithmeticBatchNorms(bytes, options, graph, resources, inspection);
+  if (!request.omit_command()) AddNextCommand(request, options, inspection);
+  AddForecast(bytes, options, resources, inspection);
+  // A trial that was stopped says nothing about the model.
+  GF_RETURN_IF_ERROR(resources.cancellation.Check());
   return inspection;
 }
 

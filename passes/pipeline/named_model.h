@@ -1,23 +1,17 @@
 #pragma once
 
-#include <string>
-
+#include "absl/strings/string_view.h"
 #include "passes/base/errors.h"
 #include "passes/io/model_format.h"
 
 namespace graphfold {
 
-// A serialized model, and the path by which its user knows it. The path is never opened.
-struct NamedModel {
-  // The graph is not verified. An error names the path.
-  absl::StatusOr<Model> Parse() const {
-    absl::StatusOr<Model> model = ReadModel(bytes, {}, {});
-    if (!model.ok()) return WithContext(model.status(), Quoted(path));
-    return model;
-  }
-
-  std::string path;
-  ModelBytes bytes;
-};
+// Reads a model without verifying its graph. An error names `path`, which is never opened.
+inline absl::StatusOr<Model> ReadNamedModel(const ModelBytes& bytes, absl::string_view path,
+                                            const Resources& resources) {
+  absl::StatusOr<Model> model = ReadModel(bytes, {}, resources);
+  if (!model.ok()) return WithContext(model.status(), Quoted(path));
+  return model;
+}
 
 }  // namespace graphfold

@@ -14,7 +14,7 @@
 namespace graphfold {
 namespace {
 
-using cli::Comparison;
+using v1::Comparison;
 
 // A few bytes can stand for a tensor of any size; past this, only the bytes are compared.
 constexpr size_t kMostTensorMemory = size_t{4} << 30;
@@ -92,11 +92,13 @@ std::optional<Comparison::WeightChange> WeightChangeBetween(const Tensor& before
 }  // namespace
 
 std::optional<Comparison::AttributeChange> ChangeBetween(const AttrValue* before,
-                                                         const AttrValue* after) {
+                                                         const AttrValue* after,
+                                                         const MemoryBudget& host_budget) {
   Comparison::AttributeChange change;
   if (before != nullptr && after != nullptr) {
     if (before->Wire() == after->Wire()) return std::nullopt;
-    const MemoryBudget budget(kMostTensorMemory);
+    const MemoryBudget budget =
+        host_budget.limit() < kMostTensorMemory ? host_budget : MemoryBudget(kMostTensorMemory);
     const auto load = [&](const AttrValue& value) -> absl::StatusOr<Tensor> {
       if (value.AsTensor() == nullptr) return InvalidArgument("no tensor");
       return value.AsTensor()->Load(budget);

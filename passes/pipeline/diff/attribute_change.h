@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "graphfold/cli/output.pb.h"
+#include "graphfold/v1/description.pb.h"
+#include "passes/base/memory_budget.h"
 #include "passes/ir/attr.h"
 #include "passes/ir/wire.h"
 
@@ -20,7 +21,9 @@ bool SameMessage(absl::string_view a, absl::string_view b) {
 }
 
 // How an attribute differs, or nothing if it is the same. A null value is an absent one.
-std::optional<cli::Comparison::AttributeChange> ChangeBetween(const AttrValue* before,
-                                                              const AttrValue* after);
+// The answer does not count if `host_budget` then has a refusal.
+std::optional<v1::Comparison::AttributeChange> ChangeBetween(const AttrValue* before,
+                                                             const AttrValue* after,
+                                                             const MemoryBudget& host_budget);
 
 }  // namespace graphfold

@@ -6,7 +6,7 @@
 namespace graphfold {
 namespace {
 
-using cli::Comparison;
+using v1::Comparison;
 
 // "y = Mul(x, k)".
 std::string NodeText(const v1::NodeState& node) {

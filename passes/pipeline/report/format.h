@@ -16,6 +16,12 @@ class Palette {
   virtual std::string Paint(Color color, absl::string_view text) const = 0;
 };
 
+// For text that goes to no terminal.
+class PlainPalette : public Palette {
+ public:
+  std::string Paint(Color, absl::string_view text) const override { return std::string(text); }
+};
+
 // `text` with control characters and invalid UTF-8 escaped, so that a name is safe to print.
 std::string Printable(absl::string_view text);
 

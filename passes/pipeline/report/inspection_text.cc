@@ -12,7 +12,7 @@
 namespace graphfold {
 namespace {
 
-using cli::Inspection;
+using v1::Inspection;
 using Tensors = google::protobuf::RepeatedPtrField<Inspection::Tensor>;
 
 constexpr int kMostTensors = 20;
@@ -106,22 +106,24 @@ void AppendShellWord(std::string* out, const std::string& word) {
   *out += plain ? word : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
+std::string Outcome(const Inspection::Forecast& forecast) {
+  if (!forecast.error().empty()) return "would fail: " + Printable(forecast.error());
+  const uint64_t total = forecast.batch_norms_folded() + forecast.batch_norms_left();
+  const std::string folds = absl::StrCat("fold ", CountText(forecast.batch_norms_folded()), " of ",
+                                         CountText(total, "batch norm"), " and ");
+  return absl::StrCat("would ", total > 0 ? folds : "", "leave ",
+                      CountText(forecast.size().nodes(), "node"), ".");
+}
+
 std::string NextStep(const Inspection& inspection, const Palette& palette) {
   const Inspection::Forecast& forecast = inspection.forecast();
-  if (inspection.next_command().empty()) {
-    return absl::StrCat(palette.Paint(Color::kBold, "Next:"), "\n  ", forecast.error(), "\n");
+  const std::string heading = palette.Paint(Color::kBold, "Next:") + "\n  ";
+  if (!inspection.next_command().empty()) {
+    const std::string command = absl::StrJoin(inspection.next_command(), " ", AppendShellWord);
+    return absl::StrCat(heading, Printable(command), "\nThat ", Outcome(forecast), "\n");
   }
-  std::string outcome = "would fail: " + forecast.error();
-  if (forecast.error().empty()) {
-    const uint64_t total = forecast.batch_norms_folded() + forecast.batch_norms_left();
-    const std::string folds = absl::StrCat("fold ", CountText(forecast.batch_norms_folded()),
-                                           " of ", CountText(total, "batch norm"), " and ");
-    outcome = absl::StrCat("would ", total > 0 ? folds : "", "leave ",
-                           CountText(forecast.size().nodes(), "node"), ".");
-  }
-  return absl::StrCat(palette.Paint(Color::kBold, "Next:"), "\n  ",
-                      Printable(absl::StrJoin(inspection.next_command(), " ", AppendShellWord)),
-                      "\nThat ", Printable(outcome), "\n");
+  if (forecast.error().empty()) return absl::StrCat("Optimizing ", Outcome(forecast), "\n");
+  return absl::StrCat(heading, Printable(forecast.error()), "\n");
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ constexpr char kPage[] =
 
 absl::StatusOr<std::string> ReportPage(const v1::Report& report, const ModelBytes& model,
                                        const v1::OptimizeOptions& options,
-                                       const std::string& model_path) {
-  GF_ASSIGN_OR_RETURN(const Model original, ReadModel(model, options, {}));
+                                       const std::string& model_path, const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(const Model original, ReadModel(model, options, resources));
   cli::Page page;
   page.set_model(Printable(model_path));
   *page.mutable_report() = report;

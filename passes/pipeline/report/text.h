@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graphfold/cli/output.pb.h"
+#include "graphfold/v1/description.pb.h"
 #include "graphfold/v1/report.pb.h"
 #include "graphfold/v1/service.pb.h"
 #include "passes/pipeline/report/format.h"
@@ -18,10 +18,10 @@ std::string ReportText(const v1::Report& report, const Palette& palette);
 std::string RewritesText(const v1::Report& report, const Palette& palette);
 
 // Long lists are cut short.
-std::string InspectionText(const cli::Inspection& inspection, const Palette& palette);
+std::string InspectionText(const v1::Inspection& inspection, const Palette& palette);
 
 // One line per difference, then the totals; nothing if the models are the same.
-std::string ComparisonText(const cli::Comparison& comparison, const Palette& palette);
+std::string ComparisonText(const v1::Comparison& comparison, const Palette& palette);
 
 // Each pass with its parameters, and each named pipeline with its passes.
 std::string PassListText(const v1::ListPassesResponse& list, const Palette& palette);

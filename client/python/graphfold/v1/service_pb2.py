@@ -11,41 +11,56 @@ from google.protobuf import symbol_database as _symbol_database
 _sym_db = _symbol_database.Default()
 
 
+from graphfold.v1 import description_pb2 as graphfold_dot_v1_dot_description__pb2
 from graphfold.v1 import model_pb2 as graphfold_dot_v1_dot_model__pb2
 from graphfold.v1 import report_pb2 as graphfold_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agraphfold/v1/service.proto\x12\x0cgraphfold.v1\x1a\x18graphfold/v1/model.proto\x1a\x19graphfold/v1/report.proto\"\xc9\x01\n\x0fOptimizeRequest\x12\x36\n\x06header\x18\x01 \x01(\x0b\x32$.graphfold.v1.OptimizeRequest.HeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x1a\x62\n\x06Header\x12(\n\x05model\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12.\n\x07options\x18\x02 \x01(\x0b\x32\x1d.graphfold.v1.OptimizeOptionsB\t\n\x07\x63ontent\"\xed\x01\n\x10OptimizeResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x16.graphfold.v1.ProgressH\x00\x12\x37\n\x06result\x18\x02 \x01(\x0b\x32%.graphfold.v1.OptimizeResponse.ResultH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x1aX\n\x06Result\x12(\n\x05model\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12$\n\x06report\x18\x02 \x01(\x0b\x32\x14.graphfold.v1.ReportB\t\n\x07\x63ontent\"H\n\x08Progress\x12\x11\n\tpass_name\x18\x01 \x01(\t\x12\x13\n\x0bpasses_done\x18\x02 \x01(\r\x12\x14\n\x0cpasses_total\x18\x03 \x01(\r\"j\n\x14OptimizeUnaryRequest\x12\"\n\x05model\x18\x01 \x01(\x0b\x32\x13.graphfold.v1.Model\x12.\n\x07options\x18\x02 \x01(\x0b\x32\x1d.graphfold.v1.OptimizeOptions\"a\n\x15OptimizeUnaryResponse\x12\"\n\x05model\x18\x01 \x01(\x0b\x32\x13.graphfold.v1.Model\x12$\n\x06report\x18\x02 \x01(\x0b\x32\x14.graphfold.v1.Report\"\x13\n\x11ListPassesRequest\"k\n\x12ListPassesResponse\x12&\n\x06passes\x18\x01 \x03(\x0b\x32\x16.graphfold.v1.PassInfo\x12-\n\tpipelines\x18\x02 \x03(\x0b\x32\x1a.graphfold.v1.PipelineInfo\"\xdb\x01\n\x08PassInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x34\n\nparameters\x18\x03 \x03(\x0b\x32 .graphfold.v1.PassInfo.Parameter\x12\x16\n\x0e\x63hanges_values\x18\x04 \x01(\x08\x1a\x62\n\tParameter\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\x12\x10\n\x08required\x18\x04 \x01(\x08\x12\x10\n\x08repeated\x18\x05 \x01(\x08\"=\n\x0cPipelineInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x0e\n\x06passes\x18\x03 \x01(\t2\x85\x02\n\tOptimizer\x12M\n\x08Optimize\x12\x1d.graphfold.v1.OptimizeRequest\x1a\x1e.graphfold.v1.OptimizeResponse(\x01\x30\x01\x12X\n\rOptimizeUnary\x12\".graphfold.v1.OptimizeUnaryRequest\x1a#.graphfold.v1.OptimizeUnaryResponse\x12O\n\nListPasses\x12\x1f.graphfold.v1.ListPassesRequest\x1a .graphfold.v1.ListPassesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1agraphfold/v1/service.proto\x12\x0cgraphfold.v1\x1a\x1egraphfold/v1/description.proto\x1a\x18graphfold/v1/model.proto\x1a\x19graphfold/v1/report.proto\"\xf6\x01\n\x0fOptimizeRequest\x12\x36\n\x06header\x18\x01 \x01(\x0b\x32$.graphfold.v1.OptimizeRequest.HeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x1a\x8e\x01\n\x06Header\x12(\n\x05model\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12.\n\x07options\x18\x02 \x01(\x0b\x32\x1d.graphfold.v1.OptimizeOptions\x12*\n\trendering\x18\x03 \x01(\x0b\x32\x17.graphfold.v1.RenderingB\t\n\x07\x63ontent\")\n\tRendering\x12\r\n\x05title\x18\x01 \x01(\x0c\x12\r\n\x05notes\x18\x02 \x03(\t\"\x89\x02\n\x10OptimizeResponse\x12*\n\x08progress\x18\x01 \x01(\x0b\x32\x16.graphfold.v1.ProgressH\x00\x12\x37\n\x06result\x18\x02 \x01(\x0b\x32%.graphfold.v1.OptimizeResponse.ResultH\x00\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x1at\n\x06Result\x12(\n\x05model\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12$\n\x06report\x18\x02 \x01(\x0b\x32\x14.graphfold.v1.Report\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x0c\n\x04html\x18\x04 \x01(\tB\t\n\x07\x63ontent\"H\n\x08Progress\x12\x11\n\tpass_name\x18\x01 \x01(\t\x12\x13\n\x0bpasses_done\x18\x02 \x01(\r\x12\x14\n\x0cpasses_total\x18\x03 \x01(\r\"j\n\x14OptimizeUnaryRequest\x12\"\n\x05model\x18\x01 \x01(\x0b\x32\x13.graphfold.v1.Model\x12.\n\x07options\x18\x02 \x01(\x0b\x32\x1d.graphfold.v1.OptimizeOptions\"a\n\x15OptimizeUnaryResponse\x12\"\n\x05model\x18\x01 \x01(\x0b\x32\x13.graphfold.v1.Model\x12$\n\x06report\x18\x02 \x01(\x0b\x32\x14.graphfold.v1.Report\"\xc6\x01\n\x0eInspectRequest\x12\x35\n\x06header\x18\x01 \x01(\x0b\x32#.graphfold.v1.InspectRequest.HeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x1a\x61\n\x06Header\x12(\n\x05model\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12-\n\x07options\x18\x02 \x01(\x0b\x32\x1c.graphfold.v1.InspectOptionsB\t\n\x07\x63ontent\"M\n\x0fInspectResponse\x12,\n\ninspection\x18\x01 \x01(\x0b\x32\x18.graphfold.v1.Inspection\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xe9\x01\n\x0b\x44iffRequest\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32 .graphfold.v1.DiffRequest.HeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x1a\x89\x01\n\x06Header\x12)\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12(\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x19.graphfold.v1.ModelHeader\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.graphfold.v1.DiffOptionsB\t\n\x07\x63ontent\"J\n\x0c\x44iffResponse\x12,\n\ncomparison\x18\x01 \x01(\x0b\x32\x18.graphfold.v1.Comparison\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x13\n\x11ListPassesRequest\"k\n\x12ListPassesResponse\x12&\n\x06passes\x18\x01 \x03(\x0b\x32\x16.graphfold.v1.PassInfo\x12-\n\tpipelines\x18\x02 \x03(\x0b\x32\x1a.graphfold.v1.PipelineInfo\"\xdb\x01\n\x08PassInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x34\n\nparameters\x18\x03 \x03(\x0b\x32 .graphfold.v1.PassInfo.Parameter\x12\x16\n\x0e\x63hanges_values\x18\x04 \x01(\x08\x1a\x62\n\tParameter\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\x12\x10\n\x08required\x18\x04 \x01(\x08\x12\x10\n\x08repeated\x18\x05 \x01(\x08\"=\n\x0cPipelineInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x0e\n\x06passes\x18\x03 \x01(\t2\x94\x03\n\tOptimizer\x12M\n\x08Optimize\x12\x1d.graphfold.v1.OptimizeRequest\x1a\x1e.graphfold.v1.OptimizeResponse(\x01\x30\x01\x12X\n\rOptimizeUnary\x12\".graphfold.v1.OptimizeUnaryRequest\x1a#.graphfold.v1.OptimizeUnaryResponse\x12O\n\nListPasses\x12\x1f.graphfold.v1.ListPassesRequest\x1a .graphfold.v1.ListPassesResponse\x12J\n\x07Inspect\x12\x1c.graphfold.v1.InspectRequest\x1a\x1d.graphfold.v1.InspectResponse(\x01\x30\x01\x12\x41\n\x04\x44iff\x12\x19.graphfold.v1.DiffRequest\x1a\x1a.graphfold.v1.DiffResponse(\x01\x30\x01\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'graphfold.v1.service_pb2', globals())
 if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
-  _OPTIMIZEREQUEST._serialized_start=98
-  _OPTIMIZEREQUEST._serialized_end=299
-  _OPTIMIZEREQUEST_HEADER._serialized_start=190
-  _OPTIMIZEREQUEST_HEADER._serialized_end=288
-  _OPTIMIZERESPONSE._serialized_start=302
-  _OPTIMIZERESPONSE._serialized_end=539
-  _OPTIMIZERESPONSE_RESULT._serialized_start=440
-  _OPTIMIZERESPONSE_RESULT._serialized_end=528
-  _PROGRESS._serialized_start=541
-  _PROGRESS._serialized_end=613
-  _OPTIMIZEUNARYREQUEST._serialized_start=615
-  _OPTIMIZEUNARYREQUEST._serialized_end=721
-  _OPTIMIZEUNARYRESPONSE._serialized_start=723
-  _OPTIMIZEUNARYRESPONSE._serialized_end=820
-  _LISTPASSESREQUEST._serialized_start=822
-  _LISTPASSESREQUEST._serialized_end=841
-  _LISTPASSESRESPONSE._serialized_start=843
-  _LISTPASSESRESPONSE._serialized_end=950
-  _PASSINFO._serialized_start=953
-  _PASSINFO._serialized_end=1172
-  _PASSINFO_PARAMETER._serialized_start=1074
-  _PASSINFO_PARAMETER._serialized_end=1172
-  _PIPELINEINFO._serialized_start=1174
-  _PIPELINEINFO._serialized_end=1235
-  _OPTIMIZER._serialized_start=1238
-  _OPTIMIZER._serialized_end=1499
+  _OPTIMIZEREQUEST._serialized_start=130
+  _OPTIMIZEREQUEST._serialized_end=376
+  _OPTIMIZEREQUEST_HEADER._serialized_start=223
+  _OPTIMIZEREQUEST_HEADER._serialized_end=365
+  _RENDERING._serialized_start=378
+  _RENDERING._serialized_end=419
+  _OPTIMIZERESPONSE._serialized_start=422
+  _OPTIMIZERESPONSE._serialized_end=687
+  _OPTIMIZERESPONSE_RESULT._serialized_start=560
+  _OPTIMIZERESPONSE_RESULT._serialized_end=676
+  _PROGRESS._serialized_start=689
+  _PROGRESS._serialized_end=761
+  _OPTIMIZEUNARYREQUEST._serialized_start=763
+  _OPTIMIZEUNARYREQUEST._serialized_end=869
+  _OPTIMIZEUNARYRESPONSE._serialized_start=871
+  _OPTIMIZEUNARYRESPONSE._serialized_end=968
+  _INSPECTREQUEST._serialized_start=971
+  _INSPECTREQUEST._serialized_end=1169
+  _INSPECTREQUEST_HEADER._serialized_start=1061
+  _INSPECTREQUEST_HEADER._serialized_end=1158
+  _INSPECTRESPONSE._serialized_start=1171
+  _INSPECTRESPONSE._serialized_end=1248
+  _DIFFREQUEST._serialized_start=1251
+  _DIFFREQUEST._serialized_end=1484
+  _DIFFREQUEST_HEADER._serialized_start=1336
+  _DIFFREQUEST_HEADER._serialized_end=1473
+  _DIFFRESPONSE._serialized_start=1486
+  _DIFFRESPONSE._serialized_end=1560
+  _LISTPASSESREQUEST._serialized_start=1562
+  _LISTPASSESREQUEST._serialized_end=1581
+  _LISTPASSESRESPONSE._serialized_start=1583
+  _LISTPASSESRESPONSE._serialized_end=1690
+  _PASSINFO._serialized_start=1693
+  _PASSINFO._serialized_end=1912
+  _PASSINFO_PARAMETER._serialized_start=1814
+  _PASSINFO_PARAMETER._serialized_end=1912
+  _PIPELINEINFO._serialized_start=1914
+  _PIPELINEINFO._serialized_end=1975
+  _OPTIMIZER._serialized_start=1978
+  _OPTIMIZER._serialized_end=2382
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from graphfold.v1 import description_pb2 as _description_pb2
 from graphfold.v1 import model_pb2 as _model_pb2
 from graphfold.v1 import report_pb2 as _report_pb2
 from google.protobuf.internal import containers as _containers
@@ -6,6 +7,54 @@ from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class DiffRequest(_message.Message):
+    __slots__ = ["chunk", "header"]
+    class Header(_message.Message):
+        __slots__ = ["after", "before", "options"]
+        AFTER_FIELD_NUMBER: _ClassVar[int]
+        BEFORE_FIELD_NUMBER: _ClassVar[int]
+        OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        after: _model_pb2.ModelHeader
+        before: _model_pb2.ModelHeader
+        options: _description_pb2.DiffOptions
+        def __init__(self, before: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., after: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., options: _Optional[_Union[_description_pb2.DiffOptions, _Mapping]] = ...) -> None: ...
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    header: DiffRequest.Header
+    def __init__(self, header: _Optional[_Union[DiffRequest.Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class DiffResponse(_message.Message):
+    __slots__ = ["comparison", "text"]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    comparison: _description_pb2.Comparison
+    text: str
+    def __init__(self, comparison: _Optional[_Union[_description_pb2.Comparison, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
+
+class InspectRequest(_message.Message):
+    __slots__ = ["chunk", "header"]
+    class Header(_message.Message):
+        __slots__ = ["model", "options"]
+        MODEL_FIELD_NUMBER: _ClassVar[int]
+        OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        model: _model_pb2.ModelHeader
+        options: _description_pb2.InspectOptions
+        def __init__(self, model: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., options: _Optional[_Union[_description_pb2.InspectOptions, _Mapping]] = ...) -> None: ...
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    header: InspectRequest.Header
+    def __init__(self, header: _Optional[_Union[InspectRequest.Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class InspectResponse(_message.Message):
+    __slots__ = ["inspection", "text"]
+    INSPECTION_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    inspection: _description_pb2.Inspection
+    text: str
+    def __init__(self, inspection: _Optional[_Union[_description_pb2.Inspection, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class ListPassesRequest(_message.Message):
     __slots__ = []
@@ -22,12 +71,14 @@ class ListPassesResponse(_message.Message):
 class OptimizeRequest(_message.Message):
     __slots__ = ["chunk", "header"]
     class Header(_message.Message):
-        __slots__ = ["model", "options"]
+        __slots__ = ["model", "options", "rendering"]
         MODEL_FIELD_NUMBER: _ClassVar[int]
         OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        RENDERING_FIELD_NUMBER: _ClassVar[int]
         model: _model_pb2.ModelHeader
         options: _model_pb2.OptimizeOptions
-        def __init__(self, model: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., options: _Optional[_Union[_model_pb2.OptimizeOptions, _Mapping]] = ...) -> None: ...
+        rendering: Rendering
+        def __init__(self, model: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., options: _Optional[_Union[_model_pb2.OptimizeOptions, _Mapping]] = ..., rendering: _Optional[_Union[Rendering, _Mapping]] = ...) -> None: ...
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
     chunk: bytes
@@ -37,12 +88,16 @@ class OptimizeRequest(_message.Message):
 class OptimizeResponse(_message.Message):
     __slots__ = ["chunk", "progress", "result"]
     class Result(_message.Message):
-        __slots__ = ["model", "report"]
+        __slots__ = ["html", "model", "report", "text"]
+        HTML_FIELD_NUMBER: _ClassVar[int]
         MODEL_FIELD_NUMBER: _ClassVar[int]
         REPORT_FIELD_NUMBER: _ClassVar[int]
+        TEXT_FIELD_NUMBER: _ClassVar[int]
+        html: str
         model: _model_pb2.ModelHeader
         report: _report_pb2.Report
-        def __init__(self, model: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., report: _Optional[_Union[_report_pb2.Report, _Mapping]] = ...) -> None: ...
+        text: str
+        def __init__(self, model: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., report: _Optional[_Union[_report_pb2.Report, _Mapping]] = ..., text: _Optional[str] = ..., html: _Optional[str] = ...) -> None: ...
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
@@ -111,3 +166,11 @@ class Progress(_message.Message):
     passes_done: int
     passes_total: int
     def __init__(self, pass_name: _Optional[str] = ..., passes_done: _Optional[int] = ..., passes_total: _Optional[int] = ...) -> None: ...
+
+class Rendering(_message.Message):
+    __slots__ = ["notes", "title"]
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    title: bytes
+    def __init__(self, title: _Optional[bytes] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...

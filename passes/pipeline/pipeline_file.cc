@@ -1,4 +1,4 @@
-#include "server/pipeline_file.h"
+#include "passes/pipeline/pipeline_file.h"
 
 #include <algorithm>
 #include <set>
@@ -10,7 +10,7 @@
 #include "passes/io/file_bytes.h"
 #include "passes/io/graph_def/text_proto.h"
 
-namespace graphfold::server {
+namespace graphfold {
 namespace {
 
 bool IsName(absl::string_view name) {
@@ -55,4 +55,4 @@ absl::Status LoadPipelineFile(const std::string& path, Environment& environment)
   return WithContext(AddPipelines(text.view(), environment), Quoted(path));
 }
 
-}  // namespace graphfold::server
+}  // namespace graphfold
