@@ -88,6 +88,11 @@ def server_program():
     return program("graphfold-server")
 
 
+@pytest.fixture
+def engine_on_path(server_program, monkeypatch):
+    monkeypatch.setenv("PATH", str(server_program.parent), prepend=os.pathsep)
+
+
 @pytest.fixture(scope="session")
 def cli(graphfold_program):
     """cli("optimize", path, ...) runs `graphfold`, checks its exit status and returns the result.

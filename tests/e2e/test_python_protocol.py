@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import graphfold
-from graphfold.v1.model_pb2 import GRAPH_DEF, ModelHeader
+from graphfold.v1.model_pb2 import GRAPH_DEF, ModelHeader, OptimizeOptions
 from graphfold.v1.service_pb2 import OptimizeRequest, OptimizeResponse, Progress
 
 Code = grpc.StatusCode
@@ -40,6 +40,8 @@ class Scripted:
 
     def _answer(self, requests, context):
         script = self.scripts[min(len(self.calls), len(self.scripts) - 1)]
+        # The C++ client waits for this before it uploads.
+        context.send_initial_metadata([])
         self.calls.append((time.monotonic(), list(requests)))
         for step in script:
             if isinstance(step, tuple):
@@ -340,10 +342,48 @@ def test_spells_options_as_the_server_reads_them(scripted):
 
 
 @pytest.mark.parametrize(
+    ("keys", "weights", "expected"),
+    [
+        ([], None, OptimizeOptions()),
+        (["a,b"], "constants", OptimizeOptions(signature="a,b", weights="WEIGHTS_AS_CONSTANTS")),
+        (
+            ["a", "b"],
+            "Variables",
+            OptimizeOptions(signatures=["a", "b"], weights="WEIGHTS_AS_VARIABLES"),
+        ),
+    ],
+)
+def test_both_clients_send_signatures_and_weights(scripted, cli, tmp_path, keys, weights, expected):
+    server, client = scripted(DONE)
+    client.optimize(b"model", signature=keys, weights=weights)
+    (tmp_path / "in.pb").write_bytes(b"model")
+    flags = [*(f"--signature={key}" for key in keys), f"--weights={weights or ''}"]
+    cli(
+        "optimize",
+        tmp_path / "in.pb",
+        "-o",
+        tmp_path / "out.pb",
+        "--server",
+        server.address,
+        *flags,
+    )
+    sent = [requests[0].header.options for _, requests in server.calls]
+    chosen = [(each.signature, each.signatures, each.weights) for each in sent]
+    assert chosen == 2 * [(expected.signature, expected.signatures, expected.weights)]
+
+
+def test_both_clients_refuse_an_unknown_place_for_weights(scripted, cli):
+    with pytest.raises(ValueError, match="'constants' or 'variables'"):
+        scripted(DONE)[1].optimize(b"model", weights="frozen")
+    refused = cli("optimize", "in.pb", "-o", "out.pb", "--weights", "frozen", status=2)
+    assert "constants or variables" in refused.stderr
+
+
+@pytest.mark.parametrize(
     ("model", "more", "message"),
     [
         ("model.pb", {}, "needs destination="),
-        (b"model", {"destination": "out.pb"}, "only for a model that is a path"),
+        (b"model", {"input_signature": []}, "input_signature= is for a Keras model"),
         ([], {}, "not a list"),
     ],
 )

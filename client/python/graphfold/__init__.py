@@ -1,8 +1,9 @@
-"""The Python client of graphfold, a service that optimizes TensorFlow graphs.
+"""Turns a TensorFlow model into a smaller, faster one that computes the same thing.
 
-optimized, report = graphfold.Client("127.0.0.1:8710").optimize(graph_def, outputs=["y"])
+result = graphfold.optimize(keras_model, "out/", verify=x_val)
 """
 
+from graphfold.calls import diff, inspect, optimize
 from graphfold.checks import OutputCheck, SkippedCheck, Verification
 from graphfold.client import Client, Progress
 from graphfold.connection import Tls
@@ -10,6 +11,7 @@ from graphfold.errors import (
     AuthenticationError,
     BusyError,
     DeadlineError,
+    EngineError,
     GraphfoldError,
     InvalidRequestError,
     LimitError,
@@ -17,7 +19,9 @@ from graphfold.errors import (
     ProtocolError,
     RpcError,
     UnavailableError,
+    VerificationError,
 )
+from graphfold.results import DiffResult, InspectResult, Result
 from graphfold.retry import Retry
 from graphfold.v1.report_pb2 import Reason, Report
 from graphfold.verification import verify
@@ -27,7 +31,10 @@ __all__ = [
     "BusyError",
     "Client",
     "DeadlineError",
+    "DiffResult",
+    "EngineError",
     "GraphfoldError",
+    "InspectResult",
     "InvalidRequestError",
     "LimitError",
     "ModelError",
@@ -36,11 +43,16 @@ __all__ = [
     "ProtocolError",
     "Reason",
     "Report",
+    "Result",
     "Retry",
     "RpcError",
     "SkippedCheck",
     "Tls",
     "UnavailableError",
     "Verification",
+    "VerificationError",
+    "diff",
+    "inspect",
+    "optimize",
     "verify",
 ]

@@ -6,8 +6,8 @@ import os
 import sys
 from typing import Any
 
-from graphfold.errors import GraphfoldError, ModelError
-from graphfold.verification import verify
+from graphfold.errors import GraphfoldError
+from graphfold.verification import read_arrays, verify
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -41,33 +41,22 @@ def _parser() -> argparse.ArgumentParser:
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--set", type=_assignment, metavar="NAME=VALUE", help="one input's value", **repeated)
     add("--shape", type=_shape, metavar="NAME=SIZES", help="a random input's shape", **repeated)
-    add("--signature", default="", metavar="KEY", help="the one signature to compare")
+    add("--signature", metavar="KEY", help="a signature to compare; default: all", **repeated)
     add("--checkpoint", metavar="PREFIX", help="the variables of a MetaGraph")
     add("--seed", type=int, default=0, help="of the random inputs")
     add("--tolerance", type=float, help="as a share of an output's largest magnitude")
     return parser
 
 
-def _read_arrays(path: str | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    import numpy as np
-
-    try:
-        with np.load(path) as archive:
-            return dict(archive)
-    except (EOFError, TypeError, ValueError) as error:
-        raise ModelError(f"{path!r} is not a file of arrays from numpy.savez") from error
-
-
 def main() -> int:
     arguments = _parser().parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
+        arrays = {} if arguments.data is None else read_arrays(arguments.data)
         result = verify(
             arguments.before,
             arguments.after,
-            inputs=_read_arrays(arguments.data) | dict(arguments.set),
+            inputs=arrays | dict(arguments.set),
             outputs=arguments.outputs.replace(",", " ").split(),
             shapes=dict(arguments.shape),
             signature=arguments.signature,

@@ -1,29 +1,46 @@
 """The client of a graphfold server, or of several replicas."""
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any
 
 from graphfold.connection import Connection, Tls
 from graphfold.errors import ProtocolError
-from graphfold.model_files import PathLike, checkpoint_parts, checkpoint_prefix, pack_path
-from graphfold.model_objects import pack_object
-from graphfold.parts import Parcel
+from graphfold.exchange import SERVICE, Upload, exchange
+from graphfold.exports import Export, check_stays_in_memory, exported
+from graphfold.model_files import PathLike, locate
+from graphfold.options import (
+    input_shape,
+    listed_names,
+    signature_keys,
+    spelled_constant,
+    weight_storage,
+)
+from graphfold.packing import held_back, pack, pack_to_read, release, with_checkpoint
+from graphfold.parts import Parcel, Part
+from graphfold.progress_line import ProgressLine
+from graphfold.result_check import result_check
+from graphfold.results import DiffResult, InspectResult, Result
 from graphfold.retry import Retry, call_with_retries
-from graphfold.v1.model_pb2 import InputShape, OptimizeOptions
-from graphfold.v1.report_pb2 import Report
+from graphfold.v1.description_pb2 import DiffOptions, InspectOptions
+from graphfold.v1.model_pb2 import OptimizeOptions
 from graphfold.v1.service_pb2 import (
+    DiffRequest,
+    DiffResponse,
+    InspectRequest,
+    InspectResponse,
     ListPassesRequest,
     ListPassesResponse,
     OptimizeRequest,
     OptimizeResponse,
+    Rendering,
 )
 
-_Model = TypeVar("_Model")
-_SERVICE = "/graphfold.v1.Optimizer/"
+_NO_RESULT = "the server ended the call without a result"
 
 
 @dataclass(frozen=True)
@@ -68,96 +85,127 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @overload
-    def optimize(
-        self,
-        model: PathLike,
-        *,
-        destination: PathLike,
-        inputs: str | Iterable[str] = (),
-        outputs: str | Iterable[str] = (),
-        passes: str = "",
-        constants: Mapping[str, Any] | None = None,
-        shapes: Mapping[str, Iterable[int | None]] | None = None,
-        signature: str = "",
-        checkpoint: PathLike | None = None,
-        diffs: bool = True,
-        timeout: float | None = None,
-        on_progress: Callable[[Progress], object] | None = None,
-    ) -> tuple[Path, Report]: ...
-
-    @overload
-    def optimize(
-        self,
-        model: _Model,
-        *,
-        inputs: str | Iterable[str] = (),
-        outputs: str | Iterable[str] = (),
-        passes: str = "",
-        constants: Mapping[str, Any] | None = None,
-        shapes: Mapping[str, Iterable[int | None]] | None = None,
-        signature: str = "",
-        checkpoint: PathLike | None = None,
-        diffs: bool = True,
-        timeout: float | None = None,
-        on_progress: Callable[[Progress], object] | None = None,
-    ) -> tuple[_Model, Report]: ...
-
     def optimize(
         self,
         model: Any,
-        *,
         destination: PathLike | None = None,
+        *,
+        verify: Any = None,
+        tolerance: float | None = None,
+        input_signature: Any = None,
         inputs: str | Iterable[str] = (),
         outputs: str | Iterable[str] = (),
         passes: str = "",
         constants: Mapping[str, Any] | None = None,
         shapes: Mapping[str, Iterable[int | None]] | None = None,
-        signature: str = "",
+        signature: str | Iterable[str] = "",
+        weights: str | None = None,
         checkpoint: PathLike | None = None,
         diffs: bool = True,
         timeout: float | None = None,
+        progress: bool = True,
         on_progress: Callable[[Progress], object] | None = None,
-    ) -> tuple[Any, Report]:
-        """Runs `passes` on `model`. Returns a model of the same kind, and the report.
+    ) -> Result:
+        """Runs `passes` on `model`. The result is the pair of the new model and the report.
 
         Args:
-            model: A serialized GraphDef, a GraphDef, a MetaGraphDef, a frozen concrete function,
-                or the path of a .pb, .pbtxt or .meta file or of a SavedModel.
-            destination: For a path, where the result goes, whole or not at all. Its extension
-                picks the format.
+            model: A Keras model, a tf.function, a tf.Module, or the path of a .keras, .h5, .pb,
+                .pbtxt or .meta file or of a SavedModel. Or a graph in memory: a GraphDef or its
+                bytes, a MetaGraphDef, or a frozen concrete function.
+            destination: Where the result goes, whole or not at all. Its extension picks the format.
+                Without it, a graph in memory comes back as one of the same kind.
+            verify: Samples on which the result must give the model's values, or True for random
+                ones. If it does not, VerificationError is raised and nothing is written.
+            tolerance: The error that `verify` allows, as a share of an output's largest magnitude.
+            input_signature: A tf.TensorSpec for each argument of a model that knows no shapes.
             inputs: Names of the nodes that callers feed.
             outputs: Names of the nodes or tensors to keep. The default is the graph's sinks.
             passes: The pipeline. The default is "inference".
             constants: Values for placeholders that are to become constants.
             shapes: Shapes to fix for inputs. None leaves a size as the model declares it.
-            signature: The one signature of a SavedModel to keep.
+            signature: The signature of a SavedModel to keep, or a list of them.
+            weights: How a SavedModel result holds its weights: "constants" or "variables".
             checkpoint: The prefix of a checkpoint to freeze variables from.
-            diffs: Whether the report lists each rewrite.
-            timeout: Seconds for the whole call, retries included.
+            diffs: Whether the report lists each rewrite, which the HTML page needs.
+            timeout: Seconds for the server's part of the call, retries included.
+            progress: Whether a terminal or a notebook shows how far the call is.
             on_progress: Called in this thread. An exception from it cancels the call.
         """
+        keys = signature_keys(signature)
         options = OptimizeOptions(
-            inputs=_names(inputs),
-            outputs=_names(outputs),
+            inputs=listed_names(inputs),
+            outputs=listed_names(outputs),
             passes=passes,
-            constants={name: _spelled(value) for name, value in (constants or {}).items()},
-            shapes={name: _input_shape(sizes) for name, sizes in (shapes or {}).items()},
-            signature=signature,
+            constants={name: spelled_constant(each) for name, each in (constants or {}).items()},
+            shapes={name: input_shape(sizes) for name, sizes in (shapes or {}).items()},
+            # One key goes in the field that every server knows.
+            signature=keys[0] if len(keys) == 1 else "",
+            signatures=keys if len(keys) > 1 else [],
+            weights=weight_storage(weights),
             omit_diffs=not diffs,
         )
-        parcel = _pack(model, destination, options)
-        if checkpoint is not None:
-            extra = checkpoint_parts(checkpoint_prefix(checkpoint), "checkpoint")
-            parcel = replace(parcel, parts=[*parcel.parts, *extra])
-        options.inputs[:] = parcel.inputs or list(options.inputs)
-        options.outputs[:] = parcel.outputs or list(options.outputs)
-        options.output_format = parcel.output_format
-        return call_with_retries(
-            lambda seconds: self._attempt(parcel, options, seconds, on_progress),
-            self._retry,
-            timeout,
-        )
+        destination = destination or None
+        if destination is None:
+            check_stays_in_memory(model)
+        with ProgressLine(progress) as line, ExitStack() as stack:
+            line.show("Reading the model")
+            source = stack.enter_context(
+                exported(model, input_signature, as_path=destination is not None)
+            )
+            check = result_check(verify, source, options, checkpoint, tolerance)
+            parcel = with_checkpoint(pack(source.model, destination, options), checkpoint)
+            request = _optimize_request(parcel, options, source.name)
+            is_held_back = check is not None and destination is not None
+            sent = stack.enter_context(held_back(source.model, parcel)) if is_held_back else parcel
+            attempt = partial(self._optimize, request, sent, line, on_progress)
+            optimized, answer = call_with_retries(attempt, self._retry, timeout)
+            verification = None
+            if check is not None:
+                line.show("Verifying in TensorFlow")
+                verification = check(optimized)
+            if is_held_back:
+                optimized = release(optimized, answer.model, parcel)
+        answer.report.notes.extend(parcel.notes)
+        return Result(optimized, answer.report, answer.text, answer.html, verification)
+
+    def inspect(
+        self,
+        model: Any,
+        *,
+        input_signature: Any = None,
+        outputs: str | Iterable[str] = (),
+        checkpoint: PathLike | None = None,
+        timeout: float | None = None,
+        progress: bool = True,
+    ) -> InspectResult:
+        """What is in `model`, and what optimizing it would do. The arguments are optimize's."""
+        with ProgressLine(progress) as line, exported(model, input_signature) as source:
+            parcel = with_checkpoint(pack_to_read(source.model), checkpoint)
+            options = InspectOptions(
+                outputs=listed_names(outputs),
+                path=os.fsencode(source.name),
+                checkpoint_prefix=os.fsencode(checkpoint or ""),
+                stem=os.fsencode(_stem(source)),
+                omit_command=not source.is_users_path,
+            )
+            header = InspectRequest.Header(model=parcel.header(), options=options)
+            request = InspectRequest(header=header)
+            ask = partial(self._ask, "Inspect", request, parcel.parts, InspectResponse, line)
+            answer = call_with_retries(ask, self._retry, timeout)
+        return InspectResult(answer.inspection, answer.text)
+
+    def diff(
+        self, before: Any, after: Any, *, timeout: float | None = None, progress: bool = True
+    ) -> DiffResult:
+        """How two models differ in nodes, attributes and weights. Each is as for optimize."""
+        with ProgressLine(progress) as line, exported(before) as old, exported(after) as new:
+            first, second = pack_to_read(old.model), pack_to_read(new.model)
+            names = DiffOptions(before_path=os.fsencode(old.name), after_path=os.fsencode(new.name))
+            header = DiffRequest.Header(before=first.header(), after=second.header(), options=names)
+            parts = [*first.parts, *second.parts]
+            ask = partial(self._ask, "Diff", DiffRequest(header=header), parts, DiffResponse, line)
+            answer = call_with_retries(ask, self._retry, timeout)
+        return DiffResult(answer.comparison, answer.text)
 
     def list_passes(self, *, timeout: float | None = None) -> ListPassesResponse:
         """The passes and named pipelines that the server offers."""
@@ -166,79 +214,75 @@ class Client:
     def _list_passes(self, timeout: float | None) -> ListPassesResponse:
         channel, metadata = self._connection.for_call()
         call = channel.unary_unary(
-            _SERVICE + "ListPasses",
+            SERVICE + "ListPasses",
             ListPassesRequest.SerializeToString,
             ListPassesResponse.FromString,
         )
         return call(ListPassesRequest(), timeout, metadata)
 
-    def _attempt(
+    def _optimize(
         self,
+        request: OptimizeRequest,
         parcel: Parcel,
-        options: OptimizeOptions,
-        timeout: float | None,
+        line: ProgressLine,
         on_progress: Callable[[Progress], object] | None,
-    ) -> tuple[Any, Report]:
-        upload = _Upload(parcel, options)
-        channel, metadata = self._connection.for_call()
-        call = channel.stream_stream(
-            _SERVICE + "Optimize", OptimizeRequest.SerializeToString, OptimizeResponse.FromString
-        )
-        responses = call(upload.requests(), timeout, metadata)
-        try:
+        timeout: float | None,
+    ) -> tuple[Any, OptimizeResponse.Result]:
+        upload = Upload(request, parcel.parts, line)
+        with exchange(self._connection, "Optimize", upload, OptimizeResponse, timeout) as responses:
             for response in responses:
-                if response.HasField("result") and upload.error is None:
-                    chunks = (each.chunk for each in responses)
-                    response.result.report.notes.extend(parcel.notes)
-                    return parcel.unpack(response.result.model, chunks), response.result.report
-                if response.HasField("progress") and on_progress is not None:
+                if response.HasField("result"):
+                    upload.raise_error()
+                    chunks = _download(response.result, responses, line)
+                    return parcel.unpack(response.result.model, chunks), response.result
+                if response.HasField("progress"):
                     step = response.progress
-                    on_progress(Progress(step.pass_name, step.passes_done, step.passes_total))
-            raise ProtocolError("the server ended the call without a result")
-        finally:
-            responses.cancel()
-            if upload.error is not None:
-                raise upload.error
+                    line.show(f"Pass {step.passes_done + 1} of {step.passes_total}")
+                    if on_progress is not None:
+                        on_progress(Progress(step.pass_name, step.passes_done, step.passes_total))
+            raise ProtocolError(_NO_RESULT)
+
+    def _ask(
+        self,
+        method: str,
+        request: Any,
+        parts: Sequence[Part],
+        response_type: Any,
+        line: ProgressLine,
+        timeout: float | None,
+    ) -> Any:
+        upload = Upload(request, parts, line)
+        with exchange(self._connection, method, upload, response_type, timeout) as responses:
+            answers = list(responses)
+        if not answers:
+            raise ProtocolError(_NO_RESULT)
+        return answers[-1]
 
 
-class _Upload:
-    """gRPC reads requests in a thread of its own, and would only log an exception from there."""
-
-    def __init__(self, parcel: Parcel, options: OptimizeOptions) -> None:
-        self._parcel = parcel
-        self._options = options
-        self.error: Exception | None = None
-
-    def requests(self) -> Iterator[OptimizeRequest]:
-        header = OptimizeRequest.Header(model=self._parcel.header(), options=self._options)
-        yield OptimizeRequest(header=header)
-        try:
-            for part in self._parcel.parts:
-                for chunk in part.chunks():
-                    yield OptimizeRequest(chunk=chunk)
-        except Exception as error:
-            self.error = error
+def _optimize_request(parcel: Parcel, options: OptimizeOptions, name: str) -> OptimizeRequest:
+    rendering = Rendering(title=os.fsencode(name), notes=parcel.notes)
+    header = OptimizeRequest.Header(model=parcel.header(), options=options, rendering=rendering)
+    header.options.inputs[:] = parcel.inputs or list(options.inputs)
+    header.options.outputs[:] = parcel.outputs or list(options.outputs)
+    header.options.output_format = parcel.output_format
+    return OptimizeRequest(header=header)
 
 
-def _pack(model: Any, destination: PathLike | None, options: OptimizeOptions) -> Parcel:
-    if isinstance(model, str | os.PathLike):
-        if not destination:
-            raise TypeError("a model that is a path needs destination=, where the result goes")
-        return pack_path(Path(model), Path(destination))
-    if destination is not None:
-        raise TypeError("destination= is only for a model that is a path")
-    return pack_object(model, list(options.inputs), list(options.outputs), options.constants)
+def _download(
+    result: OptimizeResponse.Result, responses: Iterator[OptimizeResponse], line: ProgressLine
+) -> Iterator[bytes]:
+    total = sum(part.size for part in result.model.parts)
+    done = 0
+    for response in responses:
+        chunk = response.chunk
+        done += len(chunk)
+        line.show_bytes("Downloading", done, total)
+        yield chunk
 
 
-def _names(names: str | Iterable[str]) -> Sequence[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    return [name.strip() for name in listed if name.strip()]
-
-
-def _input_shape(sizes: Iterable[int | None]) -> InputShape:
-    return InputShape(sizes=[-1 if size is None else size for size in sizes])
-
-
-def _spelled(value: Any) -> str:
-    """A constant as the server reads it: false, 0.5, [1, 2]. NumPy values have tolist()."""
-    return value if isinstance(value, str) else json.dumps(value, default=lambda x: x.tolist())
+def _stem(source: Export) -> str:
+    """A SavedModel is named after its folder, however the path spells that."""
+    if not source.is_users_path:
+        return ""
+    _, path = locate(Path(source.model))
+    return (path.resolve() if path.is_dir() else path).stem

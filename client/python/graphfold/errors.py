@@ -2,6 +2,8 @@
 
 import grpc
 
+from graphfold.checks import Verification
+
 _PUSHBACK_TRAILER = "grpc-retry-pushback-ms"
 _REQUEST_ID_TRAILER = "x-request-id"
 
@@ -12,6 +14,21 @@ class GraphfoldError(Exception):
 
 class ModelError(GraphfoldError):
     """A model cannot be read, run or written in this process."""
+
+
+class EngineError(GraphfoldError):
+    """The private engine is missing, does not start, or ended during the call."""
+
+
+class VerificationError(GraphfoldError):
+    """A result does not give the values of its original, and so was not written."""
+
+    def __init__(self, verification: Verification):
+        super().__init__(verification)
+        self.verification = verification
+
+    def __str__(self) -> str:
+        return f"the result differs from the model, so nothing was written:\n{self.verification}"
 
 
 class ProtocolError(GraphfoldError):

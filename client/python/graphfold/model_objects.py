@@ -19,18 +19,22 @@ def format_of_message(model: Any) -> ModelFormat:
     name = getattr(getattr(model, "DESCRIPTOR", None), "full_name", "")
     if name not in _MESSAGE_FORMATS:
         raise TypeError(
-            "a model is bytes, a path, a GraphDef, a MetaGraphDef or a frozen concrete function, "
-            f"not a {type(model).__name__}"
+            "a model is a Keras model, a tf.function, a tf.Module, a path, a GraphDef or its "
+            f"bytes, or a MetaGraphDef, not a {type(model).__name__}"
         )
     return _MESSAGE_FORMATS[name]
 
 
-def graph_def_of(function: Any) -> Any:
+def check_is_frozen(function: Any) -> None:
     if function.captured_inputs:
         raise ModelError(
-            "the function captures variables or tensors. Freeze it first, with "
-            "convert_variables_to_constants_v2, or save it as a SavedModel and give that folder"
+            "the function captures variables or tensors. Give optimize a destination, for a "
+            "SavedModel, or freeze it first with convert_variables_to_constants_v2"
         )
+
+
+def graph_def_of(function: Any) -> Any:
+    check_is_frozen(function)
     return function.graph.as_graph_def()
 
 

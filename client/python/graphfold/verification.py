@@ -1,13 +1,16 @@
 """Runs two models on the same inputs, and compares what they compute."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 from graphfold.checks import OutputCheck, Verification
 from graphfold.errors import ModelError
+from graphfold.exports import exported
 from graphfold.model_files import PathLike
 from graphfold.model_source import ModelSource
+from graphfold.options import signature_keys
 
 __all__ = ["OutputCheck", "Verification", "verify"]
 
@@ -17,9 +20,10 @@ def verify(
     after: Any,
     *,
     inputs: Mapping[str, Any] | None = None,
+    samples: Any = None,
     outputs: Iterable[str] = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
-    signature: str = "",
+    signature: str | Iterable[str] = "",
     checkpoint: PathLike | None = None,
     seed: int = 0,
     tolerance: float | None = None,
@@ -31,10 +35,12 @@ def verify(
 
     Args:
         inputs: Values by node name or signature key. Other inputs get seeded random values.
+        samples: Like `inputs`, or one array for a model with one input, with samples along the
+            first axis. They run in batches.
         outputs: What to compare. The default is the outputs of every signature or, without
             signatures, the sinks of `after`.
         shapes: Shapes for random inputs. Unknown sizes are otherwise 2 for the first, and then 64.
-        signature: The one signature to compare.
+        signature: The signatures to compare. The default is all.
         checkpoint: Holds the variables of a MetaGraph. Without it, `before` is initialized, and
             `after` gets the same values.
         tolerance: The error allowed, as a share of the output's largest magnitude. The default
@@ -43,19 +49,36 @@ def verify(
     Raises:
         ModelError: `before` runs in no setting, or `after` cannot be loaded.
     """
-    if find_spec("tensorflow") is None:
-        raise ModelError("verify runs models in TensorFlow, which is not installed")
+    require_tensorflow()
     # These need NumPy, which comes with TensorFlow.
+    from graphfold.samples import as_arrays
     from graphfold.trial import Trial, plain_value
     from graphfold.trial_runner import run_trial
 
-    trial = Trial(
-        ModelSource.of(before, checkpoint),
-        ModelSource.of(after, checkpoint),
-        values={name: plain_value(value) for name, value in (inputs or {}).items()},
-        shapes={name: list(shape) for name, shape in (shapes or {}).items()},
-        outputs=[outputs] if isinstance(outputs, str) else list(outputs),
-        signature=signature,
-        seed=seed,
-    )
-    return run_trial(trial, tolerance)
+    with exported(before) as first, exported(after) as second:
+        trial = Trial(
+            ModelSource.of(first.model, checkpoint),
+            ModelSource.of(second.model, checkpoint),
+            values={name: plain_value(value) for name, value in (inputs or {}).items()},
+            samples=as_arrays(samples),
+            shapes={name: list(shape) for name, shape in (shapes or {}).items()},
+            outputs=[outputs] if isinstance(outputs, str) else list(outputs),
+            signatures=signature_keys(signature),
+            seed=seed,
+        )
+        return run_trial(trial, tolerance)
+
+
+def require_tensorflow() -> None:
+    if find_spec("tensorflow") is None:
+        raise ModelError("verify runs models in TensorFlow, which is not installed")
+
+
+def read_arrays(path: PathLike) -> dict[str, Any]:
+    import numpy as np
+
+    try:
+        with np.load(path) as archive:
+            return dict(archive)
+    except (EOFError, TypeError, ValueError) as error:
+        raise ModelError(f"{os.fspath(path)!r} is not a file of arrays from numpy.savez") from error
