@@ -134,12 +134,15 @@ def test_what_cannot_be_traced_says_what_to_pass(model, more, message, tmp_path)
         graphfold.optimize(model, tmp_path / "out", **more)
 
 
-@pytest.mark.parametrize("kind", ["module", "function", "typed", "concrete", "loaded"])
+@pytest.mark.parametrize("kind", ["module", "function", "typed", "called", "concrete", "loaded"])
 def test_functions_and_modules(kind, tmp_path):
     module = Scaled()
     function = tf.function(module.__call__, input_signature=[SPEC])
     tf.saved_model.save(module, str(tmp_path / "saved"), function.get_concrete_function())
+    called = tf.function(module.__call__)
+    called(X)
     model, input_signature = {
+        "called": (called, None),
         "module": (module, [SPEC]),
         "function": (tf.function(module.__call__), SPEC),
         "typed": (function, None),
@@ -149,6 +152,17 @@ def test_functions_and_modules(kind, tmp_path):
     result = graphfold.optimize(model, tmp_path / "out", input_signature=input_signature)
     np.testing.assert_allclose(serve(result.model, X), module(X), atol=1e-5)
     assert "Mul" not in {count.op for count in result.report.after.op_counts}
+
+
+@BOTH_KERAS
+def test_a_module_around_a_keras_model(library, tmp_path):
+    module = tf.Module()
+    module.network = network(library)
+    module.predict = tf.function(lambda x: module.network(x), input_signature=[SPEC])
+    attributes = set(vars(module))
+    graphfold.optimize(module, tmp_path / "out")
+    np.testing.assert_allclose(serve(tmp_path / "out", X), module.network(X), atol=1e-5)
+    assert set(vars(module)) == attributes
 
 
 def test_each_typed_method_of_a_module_becomes_a_signature(tmp_path):
@@ -229,11 +243,11 @@ def test_inspect_and_diff_take_models_in_memory():
 
 
 def test_a_notebook_gets_the_page_with_names_as_text(tmp_path):
-    path = tmp_path / '"><b>.pb'
+    path = tmp_path / "'\"><b>&amp;.pb"
     path.write_bytes(DIGITS.read_bytes())
     result = pickle.loads(pickle.dumps(graphfold.optimize(path, tmp_path / "out.pb")))
     (page,) = re.fullmatch(
-        r'<iframe [^<>]* srcdoc="([^"<]*)"></iframe>', result._repr_html_()
+        r"<iframe [^<>]* srcdoc='([^'<]*)'></iframe>", result._repr_html_()
     ).groups()
     assert unescape(page) == result.html
     data = json.loads(re.search(r'type="application/json">(.*?)</script>', result.html)[1])

@@ -37,7 +37,8 @@ class ProgressLine:
 
     def show_bytes(self, verb: str, done: int, total: int) -> None:
         if done == total or time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_COUNTS:
-            self.show(f"{verb} {done / 2**20:.1f} of {total / 2**20:.1f} MiB")
+            unit, size = ("MiB", 2**20) if total >= 2**20 else ("KiB", 2**10)
+            self.show(f"{verb} {done / size:.1f} of {total / size:.1f} {unit}")
 
 
 def _watched_stream() -> TextIO | None:

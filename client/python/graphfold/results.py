@@ -12,7 +12,7 @@ _NO_TEXT = "This server is too old to put the report into words; it is in .repor
 # The sandbox keeps the page's script and styles apart from the notebook's.
 _FRAME = (
     '<iframe title="graphfold report" sandbox="allow-scripts" '
-    'style="width: 100%; height: 640px; border: 0" srcdoc="{}"></iframe>'
+    """style="width: 100%; height: 640px; border: 0" srcdoc='{}'></iframe>"""
 )
 
 
@@ -61,7 +61,8 @@ class Result(tuple[Any, Report]):
     def _repr_html_(self) -> str | None:
         if not self.html:
             return None
-        frame = _FRAME.format(escape(self.html))
+        # The page is mostly JSON, and escaping its double quotes would double its size.
+        frame = _FRAME.format(escape(self.html, quote=False).replace("'", "&#39;"))
         if self.verification is None:
             return frame
         return f"<pre>{escape(str(self.verification))}</pre>{frame}"

@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,26 @@ def save_function(function: Any, input_signature: Sequence[Any] | None, folder: 
 def save_module(module: Any, input_signature: Sequence[Any] | None, folder: Path) -> None:
     import tensorflow as tf
 
-    tf.saved_model.save(module, str(folder), _signatures(module, input_signature))
+    signatures = _signatures(module, input_signature)
+    with _tracking_variables(module, signatures.values()):
+        tf.saved_model.save(module, str(folder), signatures)
+
+
+@contextmanager
+def _tracking_variables(module: Any, traces: Iterable[Any]) -> Iterator[None]:
+    """Keras 3 hides its variables in wrappers, so that a signature would find no values in them."""
+    import tensorflow as tf
+
+    tracked = set(map(id, tf.train.TrackableView(module).descendants()))
+    hidden = [each for trace in traces for each in trace.variables if id(each) not in tracked]
+    if not hidden:
+        yield
+        return
+    module.graphfold_variables = hidden
+    try:
+        yield
+    finally:
+        del module.graphfold_variables
 
 
 def _signatures(module: Any, input_signature: Sequence[Any] | None) -> Any:
@@ -45,7 +65,8 @@ def _signatures(module: Any, input_signature: Sequence[Any] | None) -> Any:
     if input_signature is None and getattr(module, "signatures", None):
         return module.signatures
     # A static look runs none of the module's properties.
-    names = [name for name in dir(module) if is_tf_function(inspect.getattr_static(module, name))]
+    members = {name: inspect.getattr_static(module, name, None) for name in dir(module)}
+    names = [name for name, member in members.items() if is_tf_function(member)]
     if "__call__" in names or len(names) == 1:
         function = getattr(module, "__call__" if "__call__" in names else names[0])
         return {_DEFAULT_KEY: _trace(function, input_signature)}
@@ -63,9 +84,13 @@ def _signatures(module: Any, input_signature: Sequence[Any] | None) -> Any:
 def _trace(function: Any, input_signature: Sequence[Any] | None) -> Any:
     if input_signature is not None:
         return function.get_concrete_function(*input_signature)
-    if function.input_signature is None:
+    if function.input_signature is not None:
+        return function.get_concrete_function()
+    # These are the traces that tf.saved_model.save would keep. No public method lists them.
+    traces = function._list_all_concrete_functions_for_serialization()
+    if len(traces) != 1:
         raise ModelError(
-            f"the tf.function has no input shape. Pass {SIGNATURE_EXAMPLE}, with one spec for "
-            "each argument"
+            f"the tf.function has {'several input shapes' if traces else 'no input shape'}. "
+            f"Pass {SIGNATURE_EXAMPLE}, with one spec for each argument"
         )
-    return function.get_concrete_function()
+    return traces[0]
