@@ -24,7 +24,8 @@ inline constexpr absl::string_view kShardSuffix = ".data-";
 inline bool IsCompanionFile(absl::string_view name) {
   const absl::string_view stem = name.substr(0, name.rfind('.'));
   const absl::string_view suffix = name.substr(stem.size());
-  const bool passes_for_checkpoint = stem == kCheckpointPrefix &&
+  const bool passes_for_checkpoint =
+      stem == kCheckpointPrefix &&
       (suffix == kIndexSuffix || absl::StartsWith(suffix, kShardSuffix));
   return !absl::StrContains(name, '/') && !passes_for_checkpoint && name != kSavedModelPart &&
          name != kSavedModelTextPart && name != kFingerprintPart && name != kKerasMetadataPart;

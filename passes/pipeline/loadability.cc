@@ -90,10 +90,10 @@ absl::Status CheckTablesHaveNames(const Model& model) {
   for (const Node* node : model.graph.Nodes()) {
     if (!HasTrait(*node, kAnonymousTable)) continue;
     if (!runs_at_init[node->id()] && !model.saved->values.Has(*node)) continue;
-    return InvalidArgument("nothing in the result would fill the anonymous table ",
-                           Quoted(node->name()),
-                           ", since only the object graph ties it to its contents. Write a SavedModel "
-                           "that keeps its objects, or save the model without experimental_is_anonymous");
+    return InvalidArgument(
+        "nothing in the result would fill the anonymous table ", Quoted(node->name()),
+        ", since only the object graph ties it to its contents. Write a SavedModel "
+        "that keeps its objects, or save the model without experimental_is_anonymous");
   }
   return absl::OkStatus();
 }

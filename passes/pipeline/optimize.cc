@@ -72,9 +72,10 @@ absl::StatusOr<LiftedObjects> Lift(const v1::OptimizeOptions& options, PassRunne
   absl::Status status;
   // Its failure ends up in a note, which should not start with the name of a pass.
   const PassDef lifter = {"lift_methods", [&](PassContext& context) {
-    status = LiftMethods(!ChosenSignatures(options).empty(), context, lifted);
-    return status;
-  }};
+                            status =
+                                LiftMethods(!ChosenSignatures(options).empty(), context, lifted);
+                            return status;
+                          }};
   status.Update(runner.RunImplied({&lifter}).status());
   GF_RETURN_IF_ERROR(status);
   return lifted;
@@ -96,7 +97,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
 
   Findings findings;
   if (model.saved != nullptr) findings.notes = model.saved->notes;
-  const bool keeps_methods = format == v1::SAVED_MODEL && model.saved->objects != nullptr && why_no_objects.empty();
+  const bool keeps_methods =
+      format == v1::SAVED_MODEL && model.saved->objects != nullptr && why_no_objects.empty();
   GF_RETURN_IF_ERROR(BindEndpoints(options, keeps_methods, model, findings.notes));
   const NodeList filled_state = FilledState(model.graph);
   PassRunner runner(model, environment, !options.omit_diffs(), findings, report);
@@ -104,7 +106,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   InferInputs(model);
   std::optional<LiftedObjects> lifted;
   if (!why_no_objects.empty()) {
-    findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ", why_no_objects, "."));
+    findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ",
+                                          why_no_objects, "."));
   } else if (keeps_methods) {
     GF_ASSIGN_OR_RETURN(lifted, Lift(options, runner));
   }
@@ -121,8 +124,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   GF_ASSIGN_OR_RETURN(std::vector<SavedResource> state,
                       UnfrozenState(format, model, environment.resources, findings.notes));
   if (format == v1::SAVED_MODEL) {
-    GF_RETURN_IF_ERROR(LayOutSavedModel(std::move(lifted), std::move(state), options.weights(), model,
-                                        environment.resources, findings.notes));
+    GF_RETURN_IF_ERROR(LayOutSavedModel(std::move(lifted), std::move(state), options.weights(),
+                                        model, environment.resources, findings.notes));
   }
   GF_ASSIGN_OR_RETURN(ModelRopes result,
                       WriteModel(model, format, environment.resources.cancellation));

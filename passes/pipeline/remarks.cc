@@ -146,7 +146,8 @@ class RemarkWriter {
         resources_(resources),
         meter_(model.graph.meter()),
         report_(report),
-        has_copies_(findings.has_lifted_methods || (model.meta != nullptr && model.meta->signature_def_size() > 1)) {}
+        has_copies_(findings.has_lifted_methods ||
+                    (model.meta != nullptr && model.meta->signature_def_size() > 1)) {}
 
   void CountFolded() {
     const absl::flat_hash_set<const void*> distinct(findings_.folded.begin(),

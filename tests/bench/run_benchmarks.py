@@ -141,8 +141,10 @@ def large_saved_model(out: Path) -> None:
     beyond = max(cost.peak_mib for cost in rounds["graphfold"]) - size
     print_table(
         ["Size", "Copy", "graphfold", "Over the copy", "Memory beyond the input", "Off by"],
-        [[f"{size:.0f} MiB", f"{copy:.2f} s", f"{ours:.2f} s", f"{ours / copy:.2f}"]
-         + [f"{beyond:.0f} MiB", error]],
+        [
+            [f"{size:.0f} MiB", f"{copy:.2f} s", f"{ours:.2f} s", f"{ours / copy:.2f}"]
+            + [f"{beyond:.0f} MiB", error]
+        ],
     )
     shutil.rmtree(source)
     shutil.rmtree(result)
@@ -222,7 +224,16 @@ def serving_memory(out: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (files, saved_model, large_saved_model, grpc, kernels, serving, minilm, serving_memory)
+    for part in (
+        files,
+        saved_model,
+        large_saved_model,
+        grpc,
+        kernels,
+        serving,
+        minilm,
+        serving_memory,
+    )
 }
 
 

@@ -73,7 +73,9 @@ class CSession:
         _c("TF_DeleteBuffer", meta)
         # Copies, so that the graph's bytes are not kept alive.
         self._signatures = {
-            key: [{name: info.name for name, info in ends.items()} for ends in (s.inputs, s.outputs)]
+            key: [
+                {name: info.name for name, info in ends.items()} for ends in (s.inputs, s.outputs)
+            ]
             for key, s in tf.compat.v1.MetaGraphDef.FromString(content).signature_def.items()
         }
 

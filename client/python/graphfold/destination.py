@@ -24,7 +24,9 @@ def cannot_write(destination: Path, why: str) -> ModelError:
     return ModelError(f"cannot write {str(destination)!r}: {why}")
 
 
-def check_destination(destination: Path, writes_folder: bool, brought: Collection[str] = ()) -> None:
+def check_destination(
+    destination: Path, writes_folder: bool, brought: Collection[str] = ()
+) -> None:
     """`brought` names the files that come with the model."""
     if not destination.resolve().parent.is_dir():
         raise cannot_write(destination, "its folder does not exist")

@@ -81,7 +81,8 @@ std::string IndexOf(const std::map<std::string, Entry>& entries, bool with_check
 absl::StatusOr<CheckpointRopes> WriteCheckpoint(const CheckpointContents& contents) {
   CheckpointRopes ropes;
   std::map<std::string, Entry> entries;
-  for (const auto& [key, tensor] : contents.tensors) entries[key] = AppendTensor(tensor, ropes.shard);
+  for (const auto& [key, tensor] : contents.tensors)
+    entries[key] = AppendTensor(tensor, ropes.shard);
   if (!contents.object_graph.empty()) {
     GF_ASSIGN_OR_RETURN(const StoredTensor objects,
                         StoredTensor::OfStrings({}, {contents.object_graph}));

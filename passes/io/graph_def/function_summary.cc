@@ -25,7 +25,7 @@ using Names = absl::flat_hash_set<absl::string_view>;
 
 // Of functions, and of ops with a gradient in the library. Nothing if a function is damaged.
 std::optional<Names> NeededNames(const Library& library, const NodeList& nodes,
- absl::Span<const std::string> roots) {
+                                 absl::Span<const std::string> roots) {
   absl::flat_hash_map<absl::string_view, std::vector<absl::string_view>> gradients;
   for (const Gradient& entry : library.gradients) gradients[entry.of].push_back(entry.function);
   Names needed;

@@ -63,8 +63,8 @@ int ServingRank(absl::string_view meta_graph) {
 
 bool IsCopied(const ModelBytes::Part& part) {
   return IsCompanionFile(part.name) || absl::c_any_of(kAssetFolders, [&](absl::string_view folder) {
-    return absl::StartsWith(part.name, absl::StrCat(folder, "/"));
-  });
+           return absl::StartsWith(part.name, absl::StrCat(folder, "/"));
+         });
 }
 
 }  // namespace

@@ -181,7 +181,8 @@ void TakeEndsFromSignatures(Model& model) {
 std::string Describe(const google::protobuf::Map<std::string, tf::TensorInfo>& tensors) {
   Names clauses;
   for (const auto& [key, info] : Sorted(tensors)) {
-    clauses.push_back(absl::StrCat(Quoted(key), " as ", Quoted(absl::StrJoin(TensorsOf(*info), ","))));
+    clauses.push_back(
+        absl::StrCat(Quoted(key), " as ", Quoted(absl::StrJoin(TensorsOf(*info), ","))));
   }
   return clauses.empty() ? "nothing" : absl::StrJoin(clauses, ", ");
 }

@@ -55,7 +55,8 @@ std::string Describe(const Kept& kept) {
 }  // namespace
 
 absl::StatusOr<std::vector<SavedResource>> UnfrozenState(v1::ModelFormat format, const Model& model,
-    const Resources& resources, std::vector<std::string>& notes) {
+                                                         const Resources& resources,
+                                                         std::vector<std::string>& notes) {
   if (model.saved == nullptr) return std::vector<SavedResource>();
   GF_ASSIGN_OR_RETURN(const std::vector<Kept> left, VariablesLeft(model, resources));
   for (size_t i = 0; i < std::min(left.size(), kMostNamedVariables); ++i) {
@@ -75,7 +76,8 @@ absl::StatusOr<std::vector<SavedResource>> UnfrozenState(v1::ModelFormat format,
   std::erase_if(targets, [&](const Node* node) {
     return !needed[node->id()] || !model.saved->values.Has(*node);
   });
-  if (targets.empty() || format == v1::SAVED_MODEL) return WithContents(targets, model.saved->values);
+  if (targets.empty() || format == v1::SAVED_MODEL)
+    return WithContents(targets, model.saved->values);
   const Node* first = targets.front();
   const auto variable = std::ranges::find(left, first, &Kept::variable);
   return InvalidArgument(variable != left.end()

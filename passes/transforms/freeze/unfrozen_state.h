@@ -15,6 +15,7 @@ namespace graphfold {
 // says why each variable is left. Only a SavedModel can hold such values, so for other formats
 // this is InvalidArgument, naming the first.
 absl::StatusOr<std::vector<SavedResource>> UnfrozenState(v1::ModelFormat format, const Model& model,
-    const Resources& resources, std::vector<std::string>& notes);
+                                                         const Resources& resources,
+                                                         std::vector<std::string>& notes);
 
 }  // namespace graphfold

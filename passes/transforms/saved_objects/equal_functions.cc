@@ -51,9 +51,11 @@ std::string EqualFunctions::Describe(Function& function, const Body& body) {
   std::string text = absl::StrCat(body.arguments.size(), ",", body.results.size(), ",");
   AppendPiece(SerializeDeterministically(marks), text);
   for (const Node* argument : body.arguments) {
-    const Parameter parameter = ParameterOf(function, static_cast<int>(*argument->IntAttr("index")));
+    const Parameter parameter =
+        ParameterOf(function, static_cast<int>(*argument->IntAttr("index")));
     AppendPiece(parameter.shape ? ShapeText(*parameter.shape) : "", text);
-    for (const auto& contents : parameter.def.handle_data()) AppendPiece(contents.SerializeAsString(), text);
+    for (const auto& contents : parameter.def.handle_data())
+      AppendPiece(contents.SerializeAsString(), text);
   }
   NodeList order;
   absl::flat_hash_map<const Node*, size_t> numbers;
@@ -69,8 +71,10 @@ std::string EqualFunctions::Describe(Function& function, const Body& body) {
   for (size_t i = 0; i < order.size(); ++i) {
     const Node& node = *order[i];
     AppendPiece(Describe(node), text);
-    for (const Input& input : node.inputs()) absl::StrAppend(&text, number_of(input.node), ".", input.port, ",");
-    for (const Link& control : node.controls()) absl::StrAppend(&text, "^", number_of(control.node), ",");
+    for (const Input& input : node.inputs())
+      absl::StrAppend(&text, number_of(input.node), ".", input.port, ",");
+    for (const Link& control : node.controls())
+      absl::StrAppend(&text, "^", number_of(control.node), ",");
     text += "\n";
   }
   module_.graph.meter().Charge(text.size());
@@ -86,7 +90,8 @@ Function& EqualFunctions::FirstEqual(Function& function, int depth) {
     std::vector<Function*> callees = site.callees;
     for (Function*& callee : callees) callee = &FirstEqual(*callee, depth + 1);
     if (callees == site.callees) continue;
-    EditGraphOf(&function, module_, [&](Rewriter& rewriter) { Retarget(site, callees, {}, rewriter); });
+    EditGraphOf(&function, module_,
+                [&](Rewriter& rewriter) { Retarget(site, callees, {}, rewriter); });
   }
   Function* first = by_description_.try_emplace(Describe(function, *body), &function).first->second;
   first_equal_[&function] = first;

@@ -49,8 +49,10 @@ class ObjectWriter {
     }
     const std::vector<std::string> gone = RemoveVariablesBut(captured);
     if (!gone.empty()) {
-      notes.push_back(absl::StrCat("The result has no attribute for a variable that is frozen or "
-                                   "that only training used: ", Listed(gone), "."));
+      notes.push_back(
+          absl::StrCat("The result has no attribute for a variable that is frozen or "
+                       "that only training used: ",
+                       Listed(gone), "."));
     }
     AttachOrphans(captured);
     const ObjectIds kept = ObjectsNeededBy({0}, objects_);
@@ -75,7 +77,8 @@ class ObjectWriter {
       const auto taken = weights.taken_by.find(model_.library.Find(name));
       if (taken == weights.taken_by.end()) continue;
       tf::SavedConcreteFunction& trace = objects_.mutable_concrete_functions()->at(name);
-      for (const size_t index : taken->second) trace.add_bound_inputs(first + static_cast<int>(index));
+      for (const size_t index : taken->second)
+        trace.add_bound_inputs(first + static_cast<int>(index));
     }
   }
 
@@ -98,8 +101,10 @@ class ObjectWriter {
     for (const tf::SavedObject& object : objects_.nodes()) {
       for (const ObjectEdge& edge : object.children()) {
         tf::SavedObject& list = *objects_.mutable_nodes(edge.node_id());
-        if (!IsVariableList(edge.local_name()) || list.user_object().identifier() != kListObject) continue;
-        for (int i = 0; i < list.children_size(); ++i) list.mutable_children(i)->set_local_name(absl::StrCat(i));
+        if (!IsVariableList(edge.local_name()) || list.user_object().identifier() != kListObject)
+          continue;
+        for (int i = 0; i < list.children_size(); ++i)
+          list.mutable_children(i)->set_local_name(absl::StrCat(i));
       }
     }
     return names;
@@ -107,7 +112,8 @@ class ObjectWriter {
 
   // Only what an attribute leads to is restored, and can be saved again.
   void AttachOrphans(const ObjectIds& captured) {
-    const std::vector<std::string> paths = PathsOf(objects_, [](const ObjectEdge&) { return true; });
+    const std::vector<std::string> paths =
+        PathsOf(objects_, [](const ObjectEdge&) { return true; });
     tf::SavedObject list;
     SetIdentifier(kListObject, list);
     for (const int id : captured) {
@@ -130,18 +136,23 @@ class ObjectWriter {
     if (object.has_variable() && lifted_.captures.contains(id)) {
       const Node& node = *lifted_.captures.at(id).node;
       if (node.erased() || !values.Has(node))
-        return ObjectsCannotStay("its variable ", Quoted(object.variable().name()), " has no saved value");
+        return ObjectsCannotStay("its variable ", Quoted(object.variable().name()),
+                                 " has no saved value");
       records_[id] = RecordOfVariable(values.KeysOf(node).front());
-      objects_.mutable_nodes(id)->mutable_variable()->clear_experimental_distributed_variable_components();
+      objects_.mutable_nodes(id)
+          ->mutable_variable()
+          ->clear_experimental_distributed_variable_components();
       return absl::OkStatus();
     }
     if (!object.has_variable() && !object.has_resource()) records_[id].clear_attributes();
     for (const Record::SerializedTensor& attribute : records_[id].attributes()) {
       // The keys and the values of a table are two tensors under one attribute.
-      for (const std::string& key : values.checkpoint()->KeysStartingWith(attribute.checkpoint_key())) {
+      for (const std::string& key :
+           values.checkpoint()->KeysStartingWith(attribute.checkpoint_key())) {
         if (model_.checkpoint.tensors.contains(key)) continue;
         const absl::StatusOr<StoredTensor> tensor = values.checkpoint()->Read(key, "");
-        if (absl::IsInvalidArgument(tensor.status())) return ObjectsCannotStay(tensor.status().message());
+        if (absl::IsInvalidArgument(tensor.status()))
+          return ObjectsCannotStay(tensor.status().message());
         GF_RETURN_IF_ERROR(tensor.status());
         model_.checkpoint.tensors.emplace(key, *tensor);
       }

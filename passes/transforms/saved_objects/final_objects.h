@@ -9,8 +9,8 @@
 
 namespace graphfold {
 
-// Gives `model` the object graph of `lifted`, whose shells have been rebuilt, and its counterpart in
-// the checkpoint. Frozen variables leave it, and `weights` join it.
+// Gives `model` the object graph of `lifted`, whose shells have been rebuilt, and its counterpart
+// in the checkpoint. Frozen variables leave it, and `weights` join it.
 absl::Status StoreObjects(LiftedObjects lifted, const WeightVariables& weights, Model& model,
                           std::vector<std::string>& notes);
 

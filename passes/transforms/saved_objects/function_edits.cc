@@ -83,7 +83,8 @@ Parameter Parameter::OfVariable(std::string name, DType dtype, const PartialShap
 Parameter ParameterOf(Function& function, int index) {
   const tf::FunctionDef& head = HeadOf(function);
   Parameter parameter = {head.signature().input_arg(index)};
-  if (const auto* shapes = InputShapesOf(head)) parameter.shape = ShapeFromProto(shapes->shape(index));
+  if (const auto* shapes = InputShapesOf(head))
+    parameter.shape = ShapeFromProto(shapes->shape(index));
   if (head.arg_attr().contains(index)) parameter.attrs = head.arg_attr().at(index);
   return parameter;
 }
@@ -131,7 +132,8 @@ std::vector<Value> AppendArguments(Function& function, absl::Span<const Paramete
     def.set_name(names.Take(def.name()));
     if (parameter.attrs.attr_size() > 0) (*head.mutable_arg_attr())[index] = parameter.attrs;
     if (lists_shapes)
-      *head.mutable_attr()->at(kInputShapes).mutable_list()->add_shape() = ShapeProto(parameter.shape);
+      *head.mutable_attr()->at(kInputShapes).mutable_list()->add_shape() =
+          ShapeProto(parameter.shape);
     const Node& argument =
         rewriter.Add(def.name(), {Op::k_Arg, {}, EndAttrs(static_cast<DType>(def.type()), index)});
     body.graph.MarkFed(argument);

@@ -20,7 +20,8 @@ int PlaceOfTrainingFlag(const tf::FunctionSpec& spec) {
     if (field.key() != "args") continue;
     const auto& names = field.value().list_value().values();
     const auto flag = std::ranges::find(names, "training", &tf::StructuredValue::string_value);
-    if (flag != names.end()) return static_cast<int>(flag - names.begin()) - (spec.is_method() ? 1 : 0);
+    if (flag != names.end())
+      return static_cast<int>(flag - names.begin()) - (spec.is_method() ? 1 : 0);
   }
   return -1;
 }
@@ -40,10 +41,11 @@ bool ComputesGradients(const std::string& function, const Model& model) {
   const auto is_gradient = [](const StoredNode& node) {
     return absl::StrContains(node.name, "gradient");
   };
-  return std::ranges::any_of(FunctionsReachedFrom(model.library, {}, {function}), [&](Function* each) {
-    return std::ranges::any_of(ReadFunctionNodes(*each).value_or(std::vector<StoredNode>()),
-                               is_gradient);
-  });
+  return std::ranges::any_of(
+      FunctionsReachedFrom(model.library, {}, {function}), [&](Function* each) {
+        return std::ranges::any_of(ReadFunctionNodes(*each).value_or(std::vector<StoredNode>()),
+                                   is_gradient);
+      });
 }
 
 bool IsOfKeras(absl::string_view identifier) { return absl::StartsWith(identifier, "_tf_keras_"); }
@@ -53,7 +55,8 @@ bool IsBookkeeping(absl::string_view attribute) {
   return attribute == "keras_api" || attribute == "call_and_return_all_conditional_losses" ||
          attribute == "call_and_return_conditional_losses" ||
          attribute == "_default_save_signature" || attribute == kCapturesAttribute ||
-         absl::StartsWith(attribute, "layer-") || absl::StartsWith(attribute, "layer_with_weights-");
+         absl::StartsWith(attribute, "layer-") ||
+         absl::StartsWith(attribute, "layer_with_weights-");
 }
 
 class Selector {
@@ -69,7 +72,8 @@ class Selector {
   std::vector<std::string> Run() && {
     for (tf::SavedObject& object : *objects_.mutable_nodes()) DropBookkeeping(object);
     ChooseSignatures();
-    const std::vector<std::string> paths = PathsOf(objects_, [](const ObjectEdge&) { return true; });
+    const std::vector<std::string> paths =
+        PathsOf(objects_, [](const ObjectEdge&) { return true; });
     const ObjectIds of_resources = ObjectsOfResources(objects_);
     const ObjectIds parts_of_models = PartsOfKerasModels();
     const auto stays = [&](int id) {
@@ -144,14 +148,14 @@ class Selector {
 
   bool IsForTraining(int id) const {
     const std::string& identifier = identifiers_[id];
-    return optimizers_.contains(id) || identifier == "optimizer" || identifier == "_tf_keras_metric";
+    return optimizers_.contains(id) || identifier == "optimizer" ||
+           identifier == "_tf_keras_metric";
   }
 
   // To call a layer by itself, the result would have to hold its weights unfolded as well.
   bool IsFoldedLayer(int id, const ObjectIds& parts_of_models) const {
     const std::string& identifier = identifiers_[id];
-    if (!IsOfKeras(identifier) || !absl::EndsWith(identifier, "_layer"))
-      return false;
+    if (!IsOfKeras(identifier) || !absl::EndsWith(identifier, "_layer")) return false;
     return parts_of_models.contains(id) ||
            std::ranges::any_of(objects_.nodes(id).children(), [&](const ObjectEdge& edge) {
              return IsVariableList(edge.local_name()) &&

@@ -19,8 +19,11 @@ namespace {
 constexpr size_t kMostConstantBytes = kLargestMessage - (size_t{64} << 20);
 
 absl::StatusOr<std::vector<Function*>> RebuildFunctions(LiftedObjects& lifted,
-    absl::Span<const SavedResource> state, WeightIndex& weights, Model& model, const Resources& resources) {
-  GF_ASSIGN_OR_RETURN(std::vector<OutlinedEntry> outlined, OutlineEntries(lifted, model, resources));
+                                                        absl::Span<const SavedResource> state,
+                                                        WeightIndex& weights, Model& model,
+                                                        const Resources& resources) {
+  GF_ASSIGN_OR_RETURN(std::vector<OutlinedEntry> outlined,
+                      OutlineEntries(lifted, model, resources));
   if (outlined.size() > 1) {
     EqualFunctions equal(model, weights, resources.limits.max_nesting);
     for (OutlinedEntry& entry : outlined) {
@@ -56,9 +59,12 @@ absl::Status LayOutSavedModel(std::optional<LiftedObjects> lifted, std::vector<S
   std::vector<WeightHolder> holders = WeightHoldersOf(shells, model, weights);
   if (storage != v1::WEIGHTS_AS_VARIABLES && DistinctBytes(holders) > kMostConstantBytes) {
     if (storage == v1::WEIGHTS_AS_CONSTANTS)
-      return PastLimit("as constants, the weights would take the result past protobuf's 2 GiB; ask for variables");
+      return PastLimit(
+          "as constants, the weights would take the result past protobuf's 2 GiB; ask for "
+          "variables");
     storage = v1::WEIGHTS_AS_VARIABLES;
-    notes.emplace_back("The weights are stored as variables, since constants would pass protobuf's 2 GiB.");
+    notes.emplace_back(
+        "The weights are stored as variables, since constants would pass protobuf's 2 GiB.");
   }
   WeightVariables made;
   if (storage == v1::WEIGHTS_AS_VARIABLES) {

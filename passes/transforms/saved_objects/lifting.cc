@@ -21,7 +21,8 @@ namespace {
 
 // An attribute may have any name, but a node may not.
 std::string AsNodeName(std::string path) {
-  std::ranges::replace_if(path, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  std::ranges::replace_if(
+      path, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return "method_" + path;
 }
 
@@ -67,7 +68,8 @@ class Lifter {
     const ObjectIds of_resources = ObjectsOfResources(objects_);
     GF_RETURN_IF_ERROR(KeepAsTheyAre(of_resources));
     for (const auto& [id, call] : calls) GF_RETURN_IF_ERROR(LiftSignature(id, *call));
-    const std::vector<std::string> paths = PathsOf(objects_, [](const ObjectEdge&) { return true; });
+    const std::vector<std::string> paths =
+        PathsOf(objects_, [](const ObjectEdge&) { return true; });
     for (const int id : ObjectsNeededBy({0}, objects_)) {
       for (const std::string& trace : TracesOf(objects_.nodes(id))) {
         GF_RETURN_IF_ERROR(context_.CheckLimits());
@@ -185,15 +187,17 @@ class Lifter {
     SignatureCall& made = lifted_.signature_calls.emplace_back(
         SignatureCall{std::string(call.name()), lifted_.shells.size() - 1});
     made.shapes = NotedShapes(call);
-    tf::SavedBareConcreteFunction& signature = *objects_.mutable_nodes(id)->mutable_bare_concrete_function();
+    tf::SavedBareConcreteFunction& signature =
+        *objects_.mutable_nodes(id)->mutable_bare_concrete_function();
     const auto inputs = call.inputs().first(call.inputs().size() - CapturesOf(trace).size());
-    GF_RETURN_IF_ERROR(
-        FitArguments(inputs, model_.graph, signature, objects_.mutable_concrete_functions()->at(trace)));
+    GF_RETURN_IF_ERROR(FitArguments(inputs, model_.graph, signature,
+                                    objects_.mutable_concrete_functions()->at(trace)));
     std::ranges::copy_if(inputs, std::back_inserter(made.inputs),
                          [](Value input) { return input.node->op() != Op::kConst; });
 
     const Node& entry = *model_.graph.Find(lifted_.entries[shell.entry].call);
-    Operation results = {Op::kIdentityN, {}, {{"T", AttrValue::Types(ResultTypesOf(*shell.trace))}}};
+    Operation results = {
+        Op::kIdentityN, {}, {{"T", AttrValue::Types(ResultTypesOf(*shell.trace))}}};
     for (const int port : shell.ports) results.inputs.push_back(entry.output(port));
     rewriter_.Redefine(call, std::move(results));
     return absl::OkStatus();
@@ -269,8 +273,8 @@ class Lifter {
     return absl::OkStatus();
   }
 
-  absl::Status AddEntry(const std::string& name, Function& core, absl::Span<const Binding> arguments,
-                        const Shell& shell) {
+  absl::Status AddEntry(const std::string& name, Function& core,
+                        absl::Span<const Binding> arguments, const Shell& shell) {
     GF_RETURN_IF_ERROR(context_.CountCopied(arguments.size() + 1));
     Entry& entry = lifted_.entries.emplace_back(Entry{.core = &core});
     std::vector<Value> values;
@@ -308,7 +312,8 @@ absl::Status LiftMethods(bool only_signatures, PassContext& context, LiftedObjec
   const std::vector<std::string> left_out =
       KeepOnlyInference(lifted.objects, model, only_signatures, context.resources());
   if (!left_out.empty())
-    context.Note(absl::StrCat("The result is for inference, and leaves out ", Listed(left_out), "."));
+    context.Note(
+        absl::StrCat("The result is for inference, and leaves out ", Listed(left_out), "."));
   GF_RETURN_IF_ERROR(Lifter(context, lifted).Run());
   if (lifted.entries.empty()) return ObjectsCannotStay("it has no method for inference");
   context.findings().has_lifted_methods = lifted.entries.size() > 1;

@@ -135,7 +135,8 @@ absl::StatusOr<std::vector<tf::TrackableObjectGraph::TrackableObject>> Checkpoin
   std::vector<tf::TrackableObjectGraph::TrackableObject> records(objects.nodes_size());
   if (checkpoint == nullptr || !checkpoint->Has(kObjectGraphKey)) return records;
   const absl::StatusOr<StoredTensor> stored = checkpoint->Read(kObjectGraphKey, "");
-  const std::vector<std::string> strings = stored.ok() ? stored->Strings() : std::vector<std::string>();
+  const std::vector<std::string> strings =
+      stored.ok() ? stored->Strings() : std::vector<std::string>();
   tf::TrackableObjectGraph saved;
   if (strings.size() != 1 || !saved.ParseFromString(strings.front()))
     return ObjectsCannotStay("the object graph in its checkpoint is damaged");

@@ -47,8 +47,10 @@ class Outliner {
     }
     // A result that is optimized again does not pile up suffixes.
     const std::string& core = entry.core->name;
-    Function& function = AddFunction(absl::StrCat(core.substr(0, core.rfind(kSuffix)), kSuffix), model_);
-    EditGraphOf(&function, model_, [&](Rewriter& rewriter) { Fill(function, entry, region, rewriter); });
+    Function& function =
+        AddFunction(absl::StrCat(core.substr(0, core.rfind(kSuffix)), kSuffix), model_);
+    EditGraphOf(&function, model_,
+                [&](Rewriter& rewriter) { Fill(function, entry, region, rewriter); });
     return OutlinedEntry{&function, {region.captures.begin(), region.captures.end()}};
   }
 
@@ -86,7 +88,8 @@ class Outliner {
     return region;
   }
 
-  void Fill(Function& function, const Entry& entry, const Region& region, Rewriter& rewriter) const {
+  void Fill(Function& function, const Entry& entry, const Region& region,
+            Rewriter& rewriter) const {
     absl::flat_hash_map<const Node*, const Node*> copies;
     for (const Node* node : region.nodes) {
       Attrs attrs(node->attrs().begin(), node->attrs().end());
@@ -116,7 +119,8 @@ class Outliner {
       }
       // An argument is there before the function starts.
       for (const Link& control : node->controls()) {
-        if (copies[control.node]->op() != Op::k_Arg) rewriter.AddControl(copy, *copies[control.node]);
+        if (copies[control.node]->op() != Op::k_Arg)
+          rewriter.AddControl(copy, *copies[control.node]);
       }
     }
     const Node& call = *copies[model_.graph.Find(entry.call)];
@@ -151,7 +155,8 @@ absl::StatusOr<std::vector<OutlinedEntry>> OutlineEntries(const LiftedObjects& l
     const NodeList& inputs = lifted.entries[shell.entry].inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Parameter& parameter = shell.parameters[shell.parameter_of_input[i]];
-      if (inputs[i]->output_type() != static_cast<DType>(parameter.def.type())) return EndsChanged();
+      if (inputs[i]->output_type() != static_cast<DType>(parameter.def.type()))
+        return EndsChanged();
     }
   }
   return outlined;

@@ -53,8 +53,9 @@ void ShareWeights(const std::vector<WeightHolder>& holders, const WeightIndex& w
   for (const auto& group : groups) {
     Function& source = AddWeightFunction(group.second, weights, module);
     for (const size_t i : group.first) {
-      EditGraphOf(holders[i].function, module,
-                  [&](Rewriter& rewriter) { ReadFrom(source, group.second, holders[i], rewriter); });
+      EditGraphOf(holders[i].function, module, [&](Rewriter& rewriter) {
+        ReadFrom(source, group.second, holders[i], rewriter);
+      });
     }
   }
 }

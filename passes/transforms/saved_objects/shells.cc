@@ -29,7 +29,8 @@ Function& AddShell(const Shell& shell, const OutlinedEntry& outlined, const Lift
     for (size_t i = 0; i < dtypes.size(); ++i) {
       const auto port = static_cast<int>(std::distance(ports.begin(), ports.find(shell.ports[i])));
       Operation result = Typed(Op::kIdentity, dtypes[i], {call.output(port)});
-      result.attrs.insert(result.attrs.end(), shell.result_shapes[i].begin(), shell.result_shapes[i].end());
+      result.attrs.insert(result.attrs.end(), shell.result_shapes[i].begin(),
+                          shell.result_shapes[i].end());
       results.push_back(rewriter.Add("Identity", std::move(result)).output());
     }
     AppendResults(function, results, dtypes, rewriter);

@@ -16,19 +16,23 @@ namespace {
 // Python's inspect.FullArgSpec holds a keyword in a list of names, and in a dict of defaults.
 void RemoveKeyword(const std::string& keyword, tf::SavedBareConcreteFunction& signature) {
   if (!signature.function_spec().fullargspec().has_named_tuple_value()) return;
-  auto& spec = *signature.mutable_function_spec()->mutable_fullargspec()->mutable_named_tuple_value();
+  auto& spec =
+      *signature.mutable_function_spec()->mutable_fullargspec()->mutable_named_tuple_value();
   for (tf::PairValue& field : *spec.mutable_values()) {
     tf::StructuredValue& value = *field.mutable_value();
     if (value.has_dict_value()) value.mutable_dict_value()->mutable_fields()->erase(keyword);
     if (!value.has_list_value()) continue;
     auto& names = *value.mutable_list_value()->mutable_values();
-    const auto is_it = [&](const tf::StructuredValue& name) { return name.string_value() == keyword; };
+    const auto is_it = [&](const tf::StructuredValue& name) {
+      return name.string_value() == keyword;
+    };
     names.erase(std::remove_if(names.begin(), names.end(), is_it), names.end());
   }
 }
 
 // Null if the trace takes its arguments in another form.
-google::protobuf::Map<std::string, tf::StructuredValue>* KeywordsOf(tf::SavedConcreteFunction& trace) {
+google::protobuf::Map<std::string, tf::StructuredValue>* KeywordsOf(
+    tf::SavedConcreteFunction& trace) {
   const auto& arguments = trace.canonicalized_input_signature().tuple_value().values();
   if (arguments.size() != 2 || !arguments[1].has_dict_value()) return nullptr;
   tf::TupleValue& both = *trace.mutable_canonicalized_input_signature()->mutable_tuple_value();
@@ -50,7 +54,8 @@ const Node* NodeOfOutputs(const tf::SignatureDef& signature, const Graph& graph)
 }
 
 absl::Status FitArguments(absl::Span<const Input> inputs, const Graph& graph,
-                          tf::SavedBareConcreteFunction& signature, tf::SavedConcreteFunction& trace) {
+                          tf::SavedBareConcreteFunction& signature,
+                          tf::SavedConcreteFunction& trace) {
   auto* keywords = KeywordsOf(trace);
   std::vector<std::string> names(signature.argument_keywords().begin(),
                                  signature.argument_keywords().end());
@@ -62,7 +67,8 @@ absl::Status FitArguments(absl::Span<const Input> inputs, const Graph& graph,
     const bool is_keyword = keywords != nullptr && keywords->contains(name) &&
                             keywords->at(name).has_tensor_spec_value();
     if (input.op() == Op::kConst) {
-      if (!is_keyword) return ObjectsCannotStay("an input that was set is no keyword of a signature");
+      if (!is_keyword)
+        return ObjectsCannotStay("an input that was set is no keyword of a signature");
       keywords->erase(name);
       RemoveKeyword(name, signature);
       continue;

@@ -14,6 +14,7 @@ const Node* NodeOfOutputs(const tf::SignatureDef& signature, const Graph& graph)
 // Makes the arguments of a signature those of `inputs`, the nodes that a session feeds. The user
 // may have set some to constants, and given others a shape.
 absl::Status FitArguments(absl::Span<const Input> inputs, const Graph& graph,
-                          tf::SavedBareConcreteFunction& signature, tf::SavedConcreteFunction& trace);
+                          tf::SavedBareConcreteFunction& signature,
+                          tf::SavedConcreteFunction& trace);
 
 }  // namespace graphfold

@@ -46,7 +46,7 @@ std::vector<Function*> CalledFunctions(absl::Span<Function* const> roots, const 
 
 // A function must keep its arguments if anything but such a call names it, as a dataset does.
 std::vector<WeightHolder> WeightHoldersOf(absl::Span<Function* const> roots, const Module& module,
-                              WeightIndex& weights) {
+                                          WeightIndex& weights) {
   NodeList other_nodes;
   const std::vector<Function*> functions = CalledFunctions(roots, module, other_nodes);
   std::vector<std::string> fixed_roots = module.library.exported;
@@ -69,8 +69,10 @@ std::vector<WeightHolder> WeightHoldersOf(absl::Span<Function* const> roots, con
   for (Function* function : functions) {
     if (is_fixed(function)) continue;
     const Graph& graph = GraphOf(function, module);
-    WeightHolder& holder = holders.emplace_back(WeightHolder{function, {}, CallSitesOf(graph, module.library)});
-    std::erase_if(holder.sites, [&](const CallSite& site) { return is_fixed(site.callees.front()); });
+    WeightHolder& holder =
+        holders.emplace_back(WeightHolder{function, {}, CallSitesOf(graph, module.library)});
+    std::erase_if(holder.sites,
+                  [&](const CallSite& site) { return is_fixed(site.callees.front()); });
     const bool has_frames = HasTrait(graph, kControlFlow);
     for (const Node* node : graph.Nodes()) {
       // A buffer that is written in place must be the node's own.

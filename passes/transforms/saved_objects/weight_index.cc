@@ -32,11 +32,13 @@ size_t HashOfSamples(const StoredTensor& tensor) {
 // Copies of a layer get the same factors for the same bytes, which need not be read then.
 bool AreMadeAlike(const StoredTensor& a, const StoredTensor& b) {
   if (a.is_loaded() != b.is_loaded()) return false;
-  if (a.is_loaded()) return a.Load(MemoryBudget())->bytes().data() == b.Load(MemoryBudget())->bytes().data();
+  if (a.is_loaded())
+    return a.Load(MemoryBudget())->bytes().data() == b.Load(MemoryBudget())->bytes().data();
   const auto [first, first_scaling] = a.Unscaled();
   const auto [second, second_scaling] = b.Unscaled();
   return first.bytes().data() == second.bytes().data() &&
-         first_scaling.factors == second_scaling.factors && first_scaling.inner == second_scaling.inner;
+         first_scaling.factors == second_scaling.factors &&
+         first_scaling.inner == second_scaling.inner;
 }
 
 bool AreEqual(const StoredTensor& a, const StoredTensor& b) {
@@ -48,7 +50,8 @@ bool AreEqual(const StoredTensor& a, const StoredTensor& b) {
   std::vector<char> scratch(2 * kPieceBytes);
   for (size_t offset = 0; offset < first.size(); offset += kPieceBytes) {
     const size_t size = std::min(kPieceBytes, first.size() - offset);
-    if (first.Read(offset, size, scratch.data()) != second.Read(offset, size, &scratch[kPieceBytes]))
+    if (first.Read(offset, size, scratch.data()) !=
+        second.Read(offset, size, &scratch[kPieceBytes]))
       return false;
   }
   return true;

@@ -135,12 +135,14 @@ class VariableMaker {
     }
     for (const CallSite& site : holder.sites) {
       std::vector<Value> passed;
-      for (const size_t number : needs_.at(site.callees.front())) passed.push_back(handle_of.at(number));
+      for (const size_t number : needs_.at(site.callees.front()))
+        passed.push_back(handle_of.at(number));
       PassHandles(site, passed, rewriter);
     }
     if (holder.function == nullptr) return;
     if (loop_bodies_.contains(holder.function))
-      AppendResults(*holder.function, handles, std::vector(handles.size(), DType::kResource), rewriter);
+      AppendResults(*holder.function, handles, std::vector(handles.size(), DType::kResource),
+                    rewriter);
     DeclareEffects(*holder.function, rewriter);
   }
 
@@ -155,8 +157,8 @@ class VariableMaker {
 
 }  // namespace
 
-WeightVariables MoveWeightsToVariables(std::vector<WeightHolder> holders, const WeightIndex& weights,
-                                       Model& model) {
+WeightVariables MoveWeightsToVariables(std::vector<WeightHolder> holders,
+                                       const WeightIndex& weights, Model& model) {
   return VariableMaker(std::move(holders), model, weights).Run();
 }
 

@@ -17,7 +17,7 @@ struct WeightVariables {
 
 // Turns weights into variables, whose handles go down through calls, branches and loops. Equal
 // weights become one variable.
-WeightVariables MoveWeightsToVariables(std::vector<WeightHolder> holders, const WeightIndex& weights,
-                                       Model& model);
+WeightVariables MoveWeightsToVariables(std::vector<WeightHolder> holders,
+                                       const WeightIndex& weights, Model& model);
 
 }  // namespace graphfold
