@@ -118,7 +118,7 @@ def test_a_result_can_be_saved_and_optimized_again(keras3, weights, optimize, tm
     loaded = tf.saved_model.load(str(once))
     tf.saved_model.save(loaded, str(tmp_path / "saved"), loaded.signatures)
     for source in (once, tmp_path / "saved"):
-        twice, _ = optimize(source, name="twice")
+        twice, _ = optimize(source, name=f"{source.name}_twice")
         assert_same_method(keras3, twice, "serve", IMAGES)
 
 

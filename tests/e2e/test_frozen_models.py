@@ -143,7 +143,7 @@ GRAPHS = {
     "sliced": lambda x: norm(tf.slice(conv(x), [0, 1, 1, 0], [-1, 3, 3, -1])),
     "tiled": lambda x: norm(tf.tile(conv(x), [1, 2, 3, 1])),
     "largest": lambda x: norm(tf.reduce_max(conv(x), [1, 2], keepdims=True)),
-    "transposed_einsum": lambda x: norm(tf.einsum("...c,dc->...d", x, signed(4, 4))),
+    "transposed_einsum": lambda x: norm(tf.einsum("nhwc,dc->nhwd", x, signed(4, 4))),
 }
 
 

@@ -137,6 +137,15 @@ def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded)
     check_row(build, (2, 3, 5, 4), "unfuse_batch_norm", NO_ONEDNN)
 
 
+def test_a_batch_norm_before_a_tanh_is_not_fused(check_row):
+    def build(x):
+        y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME")
+        parameters = [tf.reduce_mean(x, [0, 1, 2]), *(random_values(4) for _ in range(3))]
+        return tf.tanh(tf1.nn.fused_batch_norm(y, *parameters, is_training=False)[0])
+
+    check_row(build, (2, 4, 4, 4), "unfuse_batch_norm", ONEDNN)
+
+
 def test_a_batch_norm_of_another_layout_is_not_fused(check_row):
     def build(x):
         # The rule applies only once a pass has changed something, here this Identity.

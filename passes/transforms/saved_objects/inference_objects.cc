@@ -104,10 +104,12 @@ class Selector {
     object.clear_slot_variables();
     // The saver of the result restores each variable by itself.
     if (object.has_user_object()) object.clear_saveable_objects();
-    // A function lists its traces once more as its children.
-    RemoveChildren(object, [&](const ObjectEdge& edge) {
-      return object.has_function() || IsBookkeeping(edge.local_name());
-    });
+    // A function lists its traces or its captures again, as its children and dependencies.
+    if (object.has_function() || object.has_bare_concrete_function()) {
+      object.clear_children();
+      object.clear_dependencies();
+    }
+    RemoveChildren(object, [](const ObjectEdge& edge) { return IsBookkeeping(edge.local_name()); });
     for (const ObjectEdge& edge : object.children()) {
       tf::SavedObject& child = *objects_.mutable_nodes(edge.node_id());
       if (edge.local_name() == "regularization_losses" && &child != &object) child.clear_children();

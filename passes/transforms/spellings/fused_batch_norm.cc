@@ -56,12 +56,14 @@ bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context) {
 }
 
 // FusedBatchNorm(Conv2D(x, w)) => FusedBatchNorm(Snapshot(Conv2D(x, w))), if the convolution has
-// groups or the other layout.
+// groups or the other layout, or if a Tanh follows.
 bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context) {
   if (batch_norm.BoolAttr("is_training") == true) return false;
   const Node* convolution = FindEventualInput(batch_norm, {kConv2D}, context.constants());
   if (convolution == nullptr) return false;
+  const auto is_tanh = [](const Node& reader) { return reader.op() == kTanh; };
   if (!MixesLayouts(*convolution, batch_norm, context) &&
+      !HasEventualReader(batch_norm, is_tanh, context.constants()) &&
       HasGroups(*convolution, context) != true) {
     return false;
   }
