@@ -76,6 +76,8 @@ def test_a_keras_model_is_optimized_verified_and_reported(library, tmp_path, cap
     assert capsys.readouterr().out == ""
     assert library.utils.is_interactive_logging_enabled()
     np.testing.assert_allclose(serve(result.model, X), model(X), atol=1e-5)
+    loaded = tf.saved_model.load(str(result.model))
+    np.testing.assert_allclose(loaded.serve(X), model(X), atol=1e-5)
     assert "Folded 1 of 1 batch norm" in str(result) and "PASSED" in str(result)
     assert result.verification.passed
 
@@ -151,6 +153,9 @@ def test_functions_and_modules(kind, tmp_path):
     }[kind]
     result = graphfold.optimize(model, tmp_path / "out", input_signature=input_signature)
     np.testing.assert_allclose(serve(result.model, X), module(X), atol=1e-5)
+    if kind not in ("module", "loaded"):
+        loaded = tf.saved_model.load(str(result.model))
+        np.testing.assert_allclose(loaded(tf.constant(X)), module(X), atol=1e-5)
     assert "Mul" not in {count.op for count in result.report.after.op_counts}
 
 
@@ -162,6 +167,8 @@ def test_a_module_around_a_keras_model(library, tmp_path):
     attributes = set(vars(module))
     graphfold.optimize(module, tmp_path / "out")
     np.testing.assert_allclose(serve(tmp_path / "out", X), module.network(X), atol=1e-5)
+    loaded = tf.saved_model.load(str(tmp_path / "out"))
+    np.testing.assert_allclose(loaded.predict(X), module.network(X), atol=1e-5)
     assert set(vars(module)) == attributes
 
 
