@@ -67,17 +67,15 @@ absl::Status SetInputs(const v1::OptimizeOptions& options, const Model& model, P
   return runner.RunImplied({&setter, std::move(shapes)}).status();
 }
 
-absl::StatusOr<LiftedObjects> Lift(const v1::OptimizeOptions& options, PassRunner& runner) {
+// Like outlining, this is a part of converting the model, which the report does not list.
+absl::StatusOr<LiftedObjects> Lift(const v1::OptimizeOptions& options, Model& model,
+                                   const Resources& resources, Findings& findings) {
   LiftedObjects lifted;
-  absl::Status status;
-  // Its failure ends up in a note, which should not start with the name of a pass.
-  const PassDef lifter = {"lift_methods", [&](PassContext& context) {
-                            status =
-                                LiftMethods(!ChosenSignatures(options).empty(), context, lifted);
-                            return status;
-                          }};
-  status.Update(runner.RunImplied({&lifter}).status());
-  GF_RETURN_IF_ERROR(status);
+  const PassArguments none;
+  PassRunState run{"lift_methods", none, model, resources, findings};
+  GF_RETURN_IF_ERROR(run.EditGraph(nullptr, [&](PassContext& context) {
+    return LiftMethods(!ChosenSignatures(options).empty(), context, lifted);
+  }));
   return lifted;
 }
 
@@ -109,7 +107,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ",
                                           why_no_objects, "."));
   } else if (keeps_methods) {
-    GF_ASSIGN_OR_RETURN(lifted, Lift(options, runner));
+    GF_ASSIGN_OR_RETURN(lifted, Lift(options, model, environment.resources, findings));
   }
   const std::optional<v1::WorkEstimate> work_before = EstimateWork(model, environment.resources);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));

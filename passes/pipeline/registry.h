@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -33,7 +32,7 @@ struct PassDef {
   };
 
   absl::string_view name;
-  std::function<absl::Status(PassContext&)> run;
+  absl::Status (*run)(PassContext&);
   absl::string_view summary;
   // Besides `ignore_errors`, which every pass takes.
   std::vector<ParameterDef> parameters;

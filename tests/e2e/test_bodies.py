@@ -20,7 +20,9 @@ class Layer(tf.Module):
 
     def __call__(self, x):
         x = tf.nn.conv2d(x, self.kernel, 1, "SAME")
-        return tf.sigmoid(tf.compat.v1.nn.fused_batch_norm(x, *self.parameters, is_training=False)[0])
+        return tf.sigmoid(
+            tf.compat.v1.nn.fused_batch_norm(x, *self.parameters, is_training=False)[0]
+        )
 
 
 def turns(x):

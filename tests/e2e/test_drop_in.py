@@ -238,10 +238,12 @@ def test_passes_that_change_the_ends_leave_signatures_and_a_note(optimize, tmp_p
     assert not meta_graph_of(result).HasField("object_graph_def")
 
 
-def test_a_damaged_object_graph_leaves_signatures_and_a_note(toolbox, optimize, tmp_path):
+@pytest.mark.parametrize("target", [0, 10_000])
+def test_a_damaged_object_graph_leaves_signatures_and_a_note(toolbox, target, optimize, tmp_path):
     folder = shutil.copytree(toolbox, tmp_path / "model")
     saved = tf.__internal__.saved_model.parse_saved_model(str(folder))
-    saved.meta_graphs[0].object_graph_def.nodes[0].children[0].node_id = 10_000
+    edges = saved.meta_graphs[0].object_graph_def.nodes[0].children
+    next(edge for edge in edges if edge.local_name == "signatures").node_id = target
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
     result, report = optimize(folder)
     assert any("offers only the model's signatures" in note for note in report.notes)
@@ -275,6 +277,40 @@ def test_the_table_of_a_keras_layer_outlives_the_layer(library, optimize, tmp_pa
     method = "serve" if library is keras else "__call__"
     assert_same_method(folder, result, method, np.array([["bee", "cat"]]))
     assert_same_answers(folder, result, "serving_default", words=[["bee", "cat"]])
+
+
+def test_a_dataset_and_a_table_outlast_the_stripping_of_nodes(optimize, tmp_path):
+    module = tf.Module()
+    module.rows = tf.data.Dataset.from_tensor_slices(random_values(3, 32))
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([2], [3.0]), 0.0)
+
+    def total(x):
+        return module.rows.reduce(x, tf.add) * module.table.lookup(tf.shape(x)[0])
+
+    module.total = tf.function(total, [ROWS], autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "model"))
+    result, _ = optimize(tmp_path / "model", "--passes", "inference strip_unused_nodes")
+    assert_same_method(tmp_path / "model", result, "total", X)
+    assert_same_answers(tmp_path / "model", result, "serving_default", x=X)
+
+
+@BOTH_WAYS
+def test_frozen_weights_can_be_quantized(toolbox, weights, optimize):
+    result, _ = optimize(toolbox, "--passes", "inference quantize_weights", "--weights", weights)
+    assert "Dequantize" in ops_of(meta_graph_of(result).graph_def)
+    jobs = (partial(call_method, each, "other", X) for each in (toolbox, result))
+    tf_settings.assert_same_values(*jobs, tolerance=1e-2)
+
+
+def test_the_report_warns_of_gradients_and_of_a_lost_call(optimize, tmp_path):
+    module = tf.Module()
+    module.factor = tf.Variable(2.0)
+    module.__call__ = tf.function(lambda x: x * module.factor, [ROWS], autograph=False)
+    module.square = tf.function(lambda x: x * tf.stop_gradient(x), [ROWS], autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "model"), module.square)
+    _, report = optimize(tmp_path / "model", "--signature", "serving_default")
+    for words in ("stop_gradient", "leaves out '__call__'"):
+        assert any(words in note for note in report.notes)
 
 
 def in_a_loop(m, x):

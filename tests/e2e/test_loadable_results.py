@@ -99,13 +99,13 @@ def test_gathers_from_a_frozen_embedding_are_repaired(optimize, tmp_path):
     assert_values(job, expected)
 
 
-def test_an_anonymous_table_is_refused(cli, tmp_path):
+def test_an_anonymous_table_is_refused_in_a_graph_def(cli, tmp_path):
     module = tf.Module()
     entries = tf.lookup.KeyValueTensorInitializer([1], [2])
     module.table = tf.lookup.StaticHashTable(entries, 0, experimental_is_anonymous=True)
     look_up = tf.function(module.table.lookup).get_concrete_function(tf.TensorSpec([], tf.int32))
     tf.saved_model.save(module, str(tmp_path / "model"), look_up)
-    refused = cli("optimize", tmp_path / "model", "-o", tmp_path / "out", status=1)
+    refused = cli("optimize", tmp_path / "model", "-o", tmp_path / "out.pb", status=1)
     assert "anonymous table" in refused.stderr
 
 
@@ -131,4 +131,4 @@ def test_a_batch_norm_counts_once_and_variables_are_weights(exported, optimize):
 def test_a_saved_model_gets_no_variables_without_values(exported, cli, tmp_path):
     passes = ["--passes", "inline_functions insert_fake_quant"]
     refused = cli("optimize", exported[0], "-o", tmp_path / "out", *passes, status=1)
-    assert "no checkpoint" in refused.stderr
+    assert "no values for them" in refused.stderr

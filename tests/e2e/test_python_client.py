@@ -102,7 +102,8 @@ def test_a_saved_model_replaces_itself_and_keeps_the_users_files(client, tmp_pat
         file.write_text(file.name)
     _, report = client.optimize(tmp_path, destination=tmp_path)
     assert any("checkpoint" in note for note in report.notes)
-    assert not (tmp_path / "variables" / "variables.index").exists()
+    stored = tf.train.list_variables(str(tmp_path / "variables" / "variables"))
+    assert [name for name, _ in stored] == ["_CHECKPOINTABLE_OBJECT_GRAPH"]
     assert [file.read_text() for file in mine] == ["a", "c", "best.bak"]
 
 

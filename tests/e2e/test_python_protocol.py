@@ -261,7 +261,7 @@ def test_says_when_a_model_loses_its_checkpoint_in_place(scripted, saved_model):
     add_files(saved_model, {"variables/best.bak": b"mine"})
     _, client = scripted(result({"saved_model.pb": 4}, b"done"))
     first, second = (client.optimize(saved_model, destination=saved_model)[1] for _ in range(2))
-    assert "checkpoint in variables/ is gone" in first.notes[0] and not second.notes
+    assert "checkpoint is gone" in first.notes[0] and not second.notes
     assert files_under(saved_model) == {"saved_model.pb": b"done", "variables/best.bak": b"mine"}
 
 

@@ -205,6 +205,7 @@ absl::StatusOr<SavedValues> SavedValues::ByRestoreOp(const Module& module, const
       values.requests_.emplace(node, Requests(values.requests_.at(twin->second)));
     }
   }
+  values.RememberVariables();
   return values;
 }
 
@@ -224,7 +225,14 @@ absl::StatusOr<SavedValues> SavedValues::ByName(const Module& module, Checkpoint
       values.requests_.emplace(node, Requests{{std::string(node->name())}});
   }
   values.checkpoint_ = std::move(checkpoint);
+  values.RememberVariables();
   return values;
+}
+
+void SavedValues::RememberVariables() {
+  for (const auto& [node, requests] : requests_) {
+    if (HasTrait(*node, kIsVariable)) variables_.insert(node);
+  }
 }
 
 absl::StatusOr<std::vector<StoredTensor>> SavedValues::Read(const Node& node) const {

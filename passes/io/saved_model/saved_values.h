@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "passes/base/resources.h"
 #include "passes/io/checkpoint/checkpoint.h"
@@ -39,8 +40,9 @@ class SavedValues {
   static absl::StatusOr<SavedValues> ByName(const Module& module, Checkpoint checkpoint,
                                             const Resources& resources);
 
-  // Whether restoring sets `node`, and it has not become a constant or an input since.
+  // Whether restoring sets `node`, and it has not become a value or an input since.
   bool Has(const Node& node) const {
+    if (variables_.contains(&node)) return HasTrait(node, kIsVariable);
     return node.op() != Op::kConst && !HasTrait(node, kTakesFeed) && requests_.contains(&node);
   }
 
@@ -57,8 +59,12 @@ class SavedValues {
   size_t VariableBytes() const;
 
  private:
+  void RememberVariables();
+
   std::optional<Checkpoint> checkpoint_;
   absl::flat_hash_map<const Node*, Requests> requests_;
+  // Those of the nodes above that came as variables. A frozen one may go on to be any op.
+  absl::flat_hash_set<const Node*> variables_;
 };
 
 // Whether `node` may be a variable, a table or another resource, or a call that makes one.

@@ -143,8 +143,13 @@ absl::Status StripUnusedNodes(PassContext& context) {
   GF_RETURN_IF_ERROR(CheckNames(context.arguments(), graph));
   const NodeList pinned = PinnedNodes(graph);
   std::vector<std::pair<const Node*, std::vector<Operation>>> replacements;
+  absl::btree_set<absl::string_view> input_nodes;
+  for (const std::string& input : context.model().inputs)
+    input_nodes.insert(ParseTensorName(input).node);
   for (const Node* node : pinned) {
     if (!node->fed() || IsMadeOfPlaceholders(*node) || !context.model().inputs_given) continue;
+    // What the methods of a SavedModel capture is opaque too, though no caller feeds it.
+    if (context.model().saved != nullptr && !input_nodes.contains(node->name())) continue;
     GF_ASSIGN_OR_RETURN(std::vector<Operation> placeholders, PlaceholdersFor(*node, context));
     replacements.emplace_back(node, std::move(placeholders));
   }

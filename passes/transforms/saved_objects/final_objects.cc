@@ -131,8 +131,11 @@ class ObjectWriter {
   absl::Status CarryContents(int id) {
     const tf::SavedObject& object = objects_.nodes(id);
     const SavedValues& values = model_.saved->values;
-    if (object.has_constant() && model_.graph.Find(object.constant().operation()) == nullptr)
-      return ObjectsCannotStay("the passes removed or renamed a constant that its tables need");
+    if (object.has_constant()) {
+      const Node* node = model_.graph.Find(object.constant().operation());
+      if (node == nullptr || node->op() != Op::kConst)
+        return ObjectsCannotStay("the passes changed a constant that its tables need");
+    }
     if (object.has_variable() && lifted_.captures.contains(id)) {
       const Node& node = *lifted_.captures.at(id).node;
       if (node.erased() || !values.Has(node))

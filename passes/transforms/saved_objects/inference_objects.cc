@@ -91,8 +91,8 @@ class Selector {
       if (gone.contains(id)) continue;
       RemoveChildren(*objects_.mutable_nodes(id), [&](const ObjectEdge& edge) {
         if (!gone.contains(edge.node_id())) return false;
-        if (!absl::StartsWith(paths[edge.node_id()], "_"))
-          left_out_.push_back(Quoted(paths[edge.node_id()]));
+        const std::string& path = paths[edge.node_id()];
+        if (path == "__call__" || !absl::StartsWith(path, "_")) left_out_.push_back(Quoted(path));
         return true;
       });
     }
@@ -176,7 +176,8 @@ class Selector {
     if (std::erase_if(traces, goes) == 0) return true;
     if (traces.empty()) return false;
     object.mutable_function()->mutable_concrete_functions()->Assign(traces.begin(), traces.end());
-    left_out_.push_back(Quoted(path) + " in training mode");
+    left_out_.push_back(Quoted(path) + (PlaceOfTrainingFlag(spec) < 0 ? " for some arguments"
+                                                                      : " in training mode"));
     return true;
   }
 

@@ -6,10 +6,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "graphfold/tf/meta_graph.pb.h"
 #include "passes/analysis/call_site.h"
 #include "passes/io/graph_def/function_def.h"
 #include "passes/io/graph_def/function_signature.h"
+#include "passes/io/graph_def/function_summary.h"
 #include "passes/io/saved_model/saved_state.h"
 #include "passes/ir/verifier.h"
 #include "passes/transforms/saved_objects/forwarding.h"
@@ -47,6 +49,13 @@ std::vector<Attrs> NotedResultShapes(Function& trace, const Module& module) {
     if (source.output_count() == 1) shapes[i] = NotedShapes(source);
   }
   return shapes;
+}
+
+// Passes take these for identities, which they are only on the way forward.
+bool ShapesGradients(Function* function) {
+  return std::ranges::any_of(SummaryOf(*function).mentions, [](absl::string_view name) {
+    return name == NameOf(Op::kStopGradient) || absl::StartsWith(name, "CustomGradient");
+  });
 }
 
 class Lifter {
@@ -96,13 +105,14 @@ class Lifter {
   // Also learns from that call which nodes stand for its captures. Null if the signature has no
   // outputs, so that a session cannot run it.
   absl::StatusOr<const Node*> CallOfSignature(const std::string& key, int id) {
-    const auto& outputs = model_.meta->signature_def().at(key).outputs();
-    if (outputs.empty()) return nullptr;
     const absl::Status unfit =
         ObjectsCannotStay("its signature ", Quoted(key), " differs from the object of that name");
+    const auto& signatures = model_.meta->signature_def();
+    if (!signatures.contains(key)) return unfit;
+    if (signatures.at(key).outputs().empty()) return nullptr;
     if (!objects_.nodes(id).has_bare_concrete_function()) return unfit;
     const std::string trace = TracesOf(objects_.nodes(id)).front();
-    const Node* call = NodeOfOutputs(model_.meta->signature_def().at(key), model_.graph);
+    const Node* call = NodeOfOutputs(signatures.at(key), model_.graph);
     Function* callee = call == nullptr ? nullptr : PlainCallee(*call, model_.library);
     if (callee == nullptr || callee->name != trace || !call->controls().empty() || call->fed() ||
         call->input_count() != HeadOf(*callee).signature().input_arg_size() ||
@@ -232,6 +242,7 @@ class Lifter {
       const Parameter parameter = ParameterOf(*shell.trace, static_cast<int>(bindings.size()));
       GF_ASSIGN_OR_RETURN(const Value value, ValueOf(id, parameter));
       bindings.push_back({value});
+      lifted_.capture_parameters.emplace(id, parameter);
     }
     return bindings;
   }
@@ -316,6 +327,13 @@ absl::Status LiftMethods(bool only_signatures, PassContext& context, LiftedObjec
         absl::StrCat("The result is for inference, and leaves out ", Listed(left_out), "."));
   GF_RETURN_IF_ERROR(Lifter(context, lifted).Run());
   if (lifted.entries.empty()) return ObjectsCannotStay("it has no method for inference");
+  std::vector<std::string> cores;
+  for (const Entry& entry : lifted.entries) cores.push_back(entry.core->name);
+  if (std::ranges::any_of(FunctionsReachedFrom(model.library, {}, cores), ShapesGradients)) {
+    context.Note(
+        "A gradient that is taken through the result may ignore the model's stop_gradient and "
+        "custom gradients.");
+  }
   context.findings().has_lifted_methods = lifted.entries.size() > 1;
   return absl::OkStatus();
 }

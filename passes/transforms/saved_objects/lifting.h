@@ -60,6 +60,8 @@ struct LiftedObjects {
   std::vector<SignatureCall> signature_calls;
   // The value in the main graph that stands for each captured object.
   absl::btree_map<int, Value> captures;
+  // The argument by which a function gets each object that a lifted trace captures.
+  absl::btree_map<int, Parameter> capture_parameters;
   // The placeholders that lifting added.
   NodeList stand_ins;
 };

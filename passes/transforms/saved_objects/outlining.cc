@@ -8,7 +8,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "passes/io/saved_model/saved_state.h"
-#include "passes/ir/shape_proto.h"
 
 namespace graphfold {
 namespace {
@@ -32,7 +31,8 @@ class Outliner {
   Outliner(const LiftedObjects& lifted, Model& model) : lifted_(lifted), model_(model) {
     for (const auto& [id, value] : lifted.captures) {
       const Node& node = *value.node;
-      if (!node.erased() && (node.fed() || HasTrait(node, kIsVariable))) object_of_[&node] = id;
+      const bool is_left = !node.erased() && (node.fed() || HasTrait(node, kIsVariable));
+      if (is_left && lifted.capture_parameters.contains(id)) object_of_[&node] = id;
     }
   }
 
@@ -106,7 +106,7 @@ class Outliner {
     }
     for (const int id : region.captures) {
       sources.push_back(lifted_.captures.at(id).node);
-      parameters.push_back(CaptureParameter(id, lifted_));
+      parameters.push_back(lifted_.capture_parameters.at(id));
     }
     const std::vector<Value> arguments = AppendArguments(function, parameters, rewriter);
     for (size_t i = 0; i < sources.size(); ++i) copies[sources[i]] = arguments[i].node;
@@ -160,18 +160,6 @@ absl::StatusOr<std::vector<OutlinedEntry>> OutlineEntries(const LiftedObjects& l
     }
   }
   return outlined;
-}
-
-Parameter CaptureParameter(int id, const LiftedObjects& lifted) {
-  const tf::SavedObject& object = lifted.objects.nodes(id);
-  const Value value = lifted.captures.at(id);
-  if (object.has_variable()) {
-    return Parameter::OfVariable("variable", static_cast<DType>(object.variable().dtype()),
-                                 ShapeFromProto(object.variable().shape()));
-  }
-  const StoredTensor* constant = value.node->value();
-  const DType dtype = object.has_resource() ? DType::kResource : value.dtype();
-  return Parameter::OfTensor("captured", dtype, constant == nullptr ? Shape() : constant->shape());
 }
 
 }  // namespace graphfold

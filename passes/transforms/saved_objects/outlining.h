@@ -18,7 +18,4 @@ struct OutlinedEntry {
 absl::StatusOr<std::vector<OutlinedEntry>> OutlineEntries(const LiftedObjects& lifted, Model& model,
                                                           const Resources& resources);
 
-// The argument by which a function gets the object `id`.
-Parameter CaptureParameter(int id, const LiftedObjects& lifted);
-
 }  // namespace graphfold

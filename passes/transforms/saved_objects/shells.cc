@@ -16,7 +16,7 @@ Function& AddShell(const Shell& shell, const OutlinedEntry& outlined, const Lift
   Function& function = AddFunction(shell.trace->name, module, HeadOf(*shell.trace));
   EditGraphOf(&function, module, [&](Rewriter& rewriter) {
     std::vector<Parameter> parameters = shell.parameters;
-    for (const int id : outlined.captures) parameters.push_back(CaptureParameter(id, lifted));
+    for (const int id : outlined.captures) parameters.push_back(lifted.capture_parameters.at(id));
     const std::vector<Value> arguments = AppendArguments(function, parameters, rewriter);
     std::vector<Value> passed;
     for (const int index : shell.parameter_of_input) passed.push_back(arguments[index]);
