@@ -22,9 +22,6 @@ namespace {
 // Small enough to stay in cache between a kernel's stores and the write.
 constexpr size_t kStreamBytes = size_t{256} << 10;
 
-// A file takes one write at a time. Meanwhile a second thread scales the next.
-constexpr size_t kWriters = 2;
-
 // Without an offset, it writes at the descriptor's own position.
 absl::Status WriteAll(int descriptor, absl::string_view bytes, std::optional<size_t> offset) {
   for (size_t done = 0; done < bytes.size();) {
@@ -64,9 +61,17 @@ absl::StatusOr<SharedBytes> MapFile(const std::string& path) {
                      absl::string_view(static_cast<const char*>(start), size));
 }
 
-absl::Status StreamTo(int descriptor, const Rope& bytes, const Cancellation& cancellation) {
-  const bool in_parallel = bytes.size() > kStreamBytes && TakesWritesInAnyOrder(descriptor);
-  std::vector<absl::Status> statuses(in_parallel ? kWriters : 1);
+absl::Status FirstFailure(const std::vector<absl::Status>& statuses) {
+  absl::Status first;
+  for (const absl::Status& status : statuses) first.Update(status);
+  return first;
+}
+
+absl::Status StreamTo(int descriptor, const Rope& bytes, const Cancellation& cancellation,
+                      size_t writers) {
+  const bool in_parallel =
+      writers > 1 && bytes.size() > kStreamBytes && TakesWritesInAnyOrder(descriptor);
+  std::vector<absl::Status> statuses(in_parallel ? writers : 1);
   const size_t scratch_size = std::min(kStreamBytes, bytes.size());
   std::vector<char> scratch(statuses.size() * scratch_size);
   std::atomic<size_t> next = 0;
@@ -83,8 +88,7 @@ absl::Status StreamTo(int descriptor, const Rope& bytes, const Cancellation& can
   });
   // Whoever shares the descriptor goes on after these bytes.
   if (in_parallel) lseek(descriptor, static_cast<off_t>(bytes.size()), SEEK_SET);
-  statuses.front().Update(statuses.back());
-  return statuses.front();
+  return FirstFailure(statuses);
 }
 
 }  // namespace graphfold

@@ -18,9 +18,11 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
+#include "passes/base/threads.h"
 #include "passes/io/file_bytes.h"
 #include "passes/io/foreign_formats.h"
 #include "passes/io/model_location.h"
+#include "passes/io/part_names.h"
 #include "passes/io/paths.h"
 #include "passes/io/saved_model_folder.h"
 
@@ -30,10 +32,10 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::Status WriteOpening(const fs::path& path, int flags, const Rope& bytes,
-                          const Cancellation& cancellation) {
+                          const Cancellation& cancellation, size_t writers = kWriters) {
   const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "it cannot be opened");
-  absl::Status status = StreamTo(descriptor, bytes, cancellation);
+  absl::Status status = StreamTo(descriptor, bytes, cancellation, writers);
   if (close(descriptor) != 0) status.Update(absl::ErrnoToStatus(errno, "the write failed"));
   return status;
 }
@@ -103,6 +105,29 @@ bool StaysInsideFolder(absl::string_view name) {
   });
 }
 
+// The shards of a large checkpoint go side by side, so that no thread waits for another's write.
+absl::Status WriteParts(const ModelRopes& model, const fs::path& folder,
+                        const Cancellation& cancellation) {
+  const auto write = [&](const ModelRopes::Part& part, size_t writers) {
+    return WithContext(
+        WriteOpening(folder / part.name, O_CREAT | O_EXCL, part.bytes, cancellation, writers),
+        Quoted(part.name));
+  };
+  std::vector<const ModelRopes::Part*> shards;
+  std::vector<const ModelRopes::Part*> others;
+  for (const ModelRopes::Part& part : model.parts) {
+    const bool is_shard = absl::StartsWith(part.name, absl::StrCat(kVariablesPrefix, kShardSuffix));
+    (is_shard ? shards : others).push_back(&part);
+  }
+  std::vector<absl::Status> statuses(shards.size());
+  RunOnNewThreads(shards.size(), [&](size_t i) {
+    statuses[i] = write(*shards[i], shards.size() > 1 ? 1 : kWriters);
+  });
+  GF_RETURN_IF_ERROR(FirstFailure(statuses));
+  for (const ModelRopes::Part* part : others) GF_RETURN_IF_ERROR(write(*part, kWriters));
+  return absl::OkStatus();
+}
+
 absl::Status WriteFolder(const ModelRopes& model, const std::string& path,
                          const Cancellation& cancellation) {
   GF_RETURN_IF_ERROR(CheckReplaceable(path, model));
@@ -111,11 +136,9 @@ absl::Status WriteFolder(const ModelRopes& model, const std::string& path,
       if (!StaysInsideFolder(part.name)) {
         return InvalidArgument("the part ", Quoted(part.name), " is not a path inside the folder");
       }
-      const fs::path file = fresh / part.name;
-      fs::create_directories(file.parent_path());
-      GF_RETURN_IF_ERROR(WithContext(WriteOpening(file, O_CREAT | O_EXCL, part.bytes, cancellation),
-                                     Quoted(part.name)));
+      fs::create_directories((fresh / part.name).parent_path());
     }
+    GF_RETURN_IF_ERROR(WriteParts(model, fresh, cancellation));
     return GraphFileIn(fresh) ? absl::OkStatus()
                               : InvalidArgument("the model has no saved_model.pb");
   });

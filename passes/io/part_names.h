@@ -1,6 +1,9 @@
 #pragma once
 
+#include <string>
+
 #include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 
 // The parts of a SavedModel and of a checkpoint; model.proto describes them.
@@ -19,6 +22,10 @@ inline constexpr absl::string_view kVariablesPrefix = "variables/variables";
 inline constexpr absl::string_view kCheckpointPrefix = "checkpoint";
 inline constexpr absl::string_view kIndexSuffix = ".index";
 inline constexpr absl::string_view kShardSuffix = ".data-";
+
+inline std::string ShardName(absl::string_view prefix, size_t index, size_t count) {
+  return absl::StrFormat("%s%s%05d-of-%05d", prefix, kShardSuffix, index, count);
+}
 
 // Whether `name` is a file that someone put beside saved_model.pb, such as a configuration.
 inline bool IsCompanionFile(absl::string_view name) {

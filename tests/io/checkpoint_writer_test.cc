@@ -45,11 +45,14 @@ TEST(WriteCheckpoint, IsReadBackEvenIfTheIndexIsWrittenFirst) {
   const CheckpointRopes ropes =
       WriteCheckpoint({{{"scaled", weights.Scaled({{2, 3}}, MemoryBudget()).value()},
                         {"words", StoredTensor::OfStrings({2}, {"", "bee"}).value()}},
-                       "objects"})
+                       "objects"},
+                      /*shard_bytes=*/1000)
           .value();
   const SharedBytes index(ropes.index.Flatten());
   const ModelBytes files = {
-      .parts = {{"c.index", index}, {"c.data-00000-of-00001", SharedBytes(ropes.shard.Flatten())}}};
+      .parts = {{"c.index", index},
+                {"c.data-00000-of-00002", SharedBytes(ropes.shards.at(0).Flatten())},
+                {"c.data-00001-of-00002", SharedBytes(ropes.shards.at(1).Flatten())}}};
   const Checkpoint read = Checkpoint::Open(files, "c", MemoryBudget()).value();
   const std::vector<double> values =
       read.Read("scaled", "").value().Load(MemoryBudget())->Doubles().value();

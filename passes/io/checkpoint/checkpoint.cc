@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "graphfold/tf/tensor_bundle.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
@@ -54,8 +53,7 @@ absl::StatusOr<std::vector<ModelBytes::Part>> FindShards(const SharedBytes& head
   std::vector<ModelBytes::Part> shards;
   for (int shard = 0; shard < header.num_shards(); ++shard) {
     GF_ASSIGN_OR_RETURN(const ModelBytes::Part* part,
-                        FindPart(parts, absl::StrFormat("%s%s%05d-of-%05d", prefix, kShardSuffix,
-                                                        shard, header.num_shards())));
+                        FindPart(parts, ShardName(prefix, shard, header.num_shards())));
     shards.push_back(*part);
   }
   return shards;

@@ -52,8 +52,11 @@ Checksum AppendStrings(const StoredTensor& tensor, Rope& shard) {
   return [checksum = StoredChecksum(summed_lengths + tail)] { return checksum; };
 }
 
-Entry AppendTensor(const StoredTensor& tensor, Rope& shard) {
+Entry AppendTensor(const StoredTensor& tensor, size_t shard_bytes, std::vector<Rope>& shards) {
+  if (shards.empty() || shards.back().size() >= shard_bytes) shards.emplace_back();
+  Rope& shard = shards.back();
   tf::BundleEntryProto record;
+  record.set_shard_id(static_cast<int>(shards.size()) - 1);
   record.set_dtype(static_cast<tf::DataType>(tensor.dtype()));
   *record.mutable_shape() = ShapeProto(tensor.shape());
   record.set_offset(static_cast<int64_t>(shard.size()));
@@ -63,9 +66,10 @@ Entry AppendTensor(const StoredTensor& tensor, Rope& shard) {
 }
 
 // Protobuf would leave out a checksum of zero, and the size of the index must be known before.
-std::string IndexOf(const std::map<std::string, Entry>& entries, bool with_checksums) {
+std::string IndexOf(const std::map<std::string, Entry>& entries, size_t shards,
+                    bool with_checksums) {
   tf::BundleHeaderProto header;
-  header.set_num_shards(1);
+  header.set_num_shards(static_cast<int>(shards));
   header.mutable_version()->set_producer(kBundleVersion);
   std::map<std::string, std::string> table = {{"", header.SerializeAsString()}};
   for (const auto& [key, entry] : entries) {
@@ -78,20 +82,23 @@ std::string IndexOf(const std::map<std::string, Entry>& entries, bool with_check
 
 }  // namespace
 
-absl::StatusOr<CheckpointRopes> WriteCheckpoint(const CheckpointContents& contents) {
+absl::StatusOr<CheckpointRopes> WriteCheckpoint(const CheckpointContents& contents,
+                                                size_t shard_bytes) {
   CheckpointRopes ropes;
   std::map<std::string, Entry> entries;
   for (const auto& [key, tensor] : contents.tensors)
-    entries[key] = AppendTensor(tensor, ropes.shard);
+    entries[key] = AppendTensor(tensor, shard_bytes, ropes.shards);
   if (!contents.object_graph.empty()) {
     GF_ASSIGN_OR_RETURN(const StoredTensor objects,
                         StoredTensor::OfStrings({}, {contents.object_graph}));
-    entries[std::string(kObjectGraphKey)] = AppendTensor(objects, ropes.shard);
+    entries[std::string(kObjectGraphKey)] = AppendTensor(objects, shard_bytes, ropes.shards);
   }
-  const size_t index_size = IndexOf(entries, /*with_checksums=*/false).size();
-  ropes.index.Append(std::make_shared<const DeferredBytes>(
-      index_size,
-      [entries = std::move(entries)] { return IndexOf(entries, /*with_checksums=*/true); }));
+  const size_t shards = ropes.shards.size();
+  const size_t index_size = IndexOf(entries, shards, /*with_checksums=*/false).size();
+  ropes.index.Append(
+      std::make_shared<const DeferredBytes>(index_size, [shards, entries = std::move(entries)] {
+        return IndexOf(entries, shards, /*with_checksums=*/true);
+      }));
   return ropes;
 }
 

@@ -112,8 +112,10 @@ absl::StatusOr<ModelRopes> WriteSavedModel(const Model& model) {
   CheckpointRopes checkpoint;
   if (!model.checkpoint.empty()) {
     GF_ASSIGN_OR_RETURN(checkpoint, WriteCheckpoint(model.checkpoint));
-    ropes.parts.push_back(
-        {absl::StrCat(kVariablesPrefix, kShardSuffix, "00000-of-00001"), checkpoint.shard});
+    for (size_t i = 0; i < checkpoint.shards.size(); ++i) {
+      ropes.parts.push_back(
+          {ShardName(kVariablesPrefix, i, checkpoint.shards.size()), checkpoint.shards[i]});
+    }
     ropes.parts.push_back({absl::StrCat(kVariablesPrefix, kIndexSuffix), checkpoint.index});
   }
   for (const ModelBytes::Part& file : model.saved->files) {
