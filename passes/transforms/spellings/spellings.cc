@@ -30,7 +30,8 @@ std::vector<Spelling> Spellings() {
        {kFusedBatchNormV3}},
       // Without oneDNN, the two are fused into a kernel that refuses groups.
       {{"unfuse_grouped_convolution_bias", {kBiasAdd}, UnfuseGroupedConvolutionBias}, {kConv2D}},
-      // The kernel that a convolution and a batch norm become has one layout, and refuses groups and a Tanh.
+      // The kernel that a convolution and a batch norm become has one layout, and refuses groups
+      // and a Tanh.
       {{"unfuse_batch_norm",
         {kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3},
         UnfuseBatchNorm},
