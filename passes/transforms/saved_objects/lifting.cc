@@ -228,7 +228,8 @@ class Lifter {
     if (input_count < 0) return Lacks(shell.trace->name);
     std::vector<Binding> bindings;
     for (int index = 0; index < input_count; ++index) {
-      Binding& binding = bindings.emplace_back(call == nullptr ? Value() : call->input(index));
+      Binding& binding =
+          bindings.emplace_back(Binding{call == nullptr ? Value() : call->input(index)});
       Parameter parameter = ParameterOf(*shell.trace, index);
       if (const Node* source = binding.value.node) {
         if (source->op() == Op::kConst) continue;
