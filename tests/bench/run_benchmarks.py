@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -137,7 +136,7 @@ def large_saved_model(out: Path) -> None:
             shutil.rmtree(result, ignore_errors=True)
             rounds[name].append(run(command)[0])
     error = run(script("large_saved_model", "compare", source, result))[1].strip()
-    copy, ours = (statistics.median(cost.seconds for cost in each) for each in rounds.values())
+    copy, ours = (min(each).seconds for each in rounds.values())
     beyond = max(cost.peak_mib for cost in rounds["graphfold"]) - size
     print_table(
         ["Size", "Copy", "graphfold", "Over the copy", "Memory beyond the input", "Off by"],

@@ -18,7 +18,7 @@ class ExportedDraft : public FusibleDraft {
     const int64_t choice = Between(0, x.rank() == 4 && !channels_first ? 13 : 7);
     if (choice < 2) return Clutter(x);
     if (choice < 4) return Transposed(x);
-    if (choice == 4) return Attention(x);
+    if (choice == 4) return OneIn(4) ? Heads(x) : Attention(x);
     if (choice == 5) return Halves(OneIn(2) ? Tensordot(x) : x);
     if (choice == 6) return OneRow(Activation(Tensordot(x)));
     if (choice == 7) return OneIn(2) ? FeedForward(x) : Tensordot(Activation(Tensordot(x)));
@@ -134,6 +134,24 @@ class ExportedDraft : public FusibleDraft {
     hidden = OneIn(2) ? Clutter(Bias(hidden)) : Activation(hidden);
     const std::string weights = Floats({hidden.dims.back(), x.dims.back()});
     const Flow y = {Node("BatchMatMulV2", {hidden.name, weights}), x.dims};
+    return OneIn(2) ? Bias(y) : y;
+  }
+
+  // A dense layer whose last axis is split in two, and one that gets it joined again.
+  Flow Heads(const Flow& x) {
+    const int64_t width = x.dims.back();
+    Flow wide = x;
+    wide.dims.back() = 2 * width;
+    wide.name = Node("BatchMatMulV2", {x.name, Floats({width, 2 * width})});
+    Dims joined = wide.dims;
+    joined.front() = -1;
+    Dims split = joined;
+    split.back() = 2;
+    split.push_back(width);
+    const std::string heads = Node("Reshape", {(OneIn(2) ? Bias(wide) : wide).name, Ints(split)});
+    const std::string rows = Node("Reshape", {Node("Tanh", {heads}), Ints(joined)});
+    Flow y = OneIn(4) ? x : wide;
+    y.name = Node("BatchMatMulV2", {rows, Floats({2 * width, y.dims.back()})});
     return OneIn(2) ? Bias(y) : y;
   }
 

@@ -105,6 +105,23 @@ TEST(SimplifyLayout, KeepsTheShapeOfLayersThatAreNoFeedForwardBlock) {
               IsUnchanged());
 }
 
+TEST(SimplifyLayout, RunsALayerThatSplitsHeadsOnOneMatrix) {
+  constexpr char kSplit[] = R"(
+      p = BatchMatMulV2(x, rand[3,6]); $0 q = BiasAdd(p, rand[6]); fetch y = Reshape(q, $1))";
+  EXPECT_THAT(Layout(absl::Substitute(kSplit, "", "[-1,4,2,3]"), "[?,4,3]"),
+              HasNoOps({"BatchMatMulV2"}));
+  EXPECT_THAT(Layout(absl::Substitute(kSplit, "fetch", "[-1,4,2,3]"), "[?,4,3]"), IsUnchanged());
+  EXPECT_THAT(Layout(absl::Substitute(kSplit, "", "[-1,8,3]"), "[?,4,3]"), IsUnchanged());
+}
+
+TEST(SimplifyLayout, RunsASquareLayerThatJoinsHeadsOnOneMatrix) {
+  constexpr char kJoin[] = R"(
+      $0 r = Reshape(x, [-1,4,6]); p = BatchMatMulV2(r, rand[6,$1]); fetch y = BiasAdd(p, rand[$1]))";
+  EXPECT_THAT(Layout(absl::Substitute(kJoin, "", 6), "[?,4,2,3]"), HasNoOps({"BatchMatMulV2"}));
+  EXPECT_THAT(Layout(absl::Substitute(kJoin, "fetch", 6), "[?,4,2,3]"), IsUnchanged());
+  EXPECT_THAT(Layout(absl::Substitute(kJoin, "", 5), "[?,4,2,3]"), IsUnchanged());
+}
+
 TEST(SimplifyLayout, SpellsRepeatsButNotTilesAsAResize) {
   constexpr char kRepeats[] = R"(
       a = ExpandDims(x, $0); b = Tile(a, $1); c = Reshape(b, [-1,12,4,2])

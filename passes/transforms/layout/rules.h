@@ -12,6 +12,8 @@ bool RemoveOverriddenReshape(const Node& reshape, PassContext& context);
 bool MakeTargetShapeConstant(const Node& reshape, PassContext& context);
 bool MeasureAtSource(const Node& slice, PassContext& context);
 bool SpellTensordotAsProduct(const Node& reshape, PassContext& context);
+bool FlattenBeforeReshape(const Node& layer, PassContext& context);
+bool FlattenAfterReshape(const Node& layer, PassContext& context);
 bool FlattenFeedForward(const Node& first, PassContext& context);
 bool SpellRepeatsAsResize(const Node& reshape, PassContext& context);
 bool JoinTransposes(const Node& outer, PassContext& context);

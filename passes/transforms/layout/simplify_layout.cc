@@ -32,8 +32,10 @@ absl::Status SimplifyLayout(PassContext& context) {
       });
   GF_RETURN_IF_ERROR(ApplyRules(rules, context));
   if (!context.graph().Has(kBatchMatMulV2)) return absl::OkStatus();
-  // This comes last, since no slice moves through the reshapes that it adds.
+  // These come last, since no slice moves through the reshapes that they add.
   rules.push_back({"flatten_feed_forward", {kBatchMatMulV2}, FlattenFeedForward});
+  rules.push_back({"flatten_before_reshape", {kBatchMatMulV2}, FlattenBeforeReshape});
+  rules.push_back({"flatten_after_reshape", {kBatchMatMulV2}, FlattenAfterReshape});
   return ApplyRules(rules, context);
 }
 
