@@ -5,7 +5,6 @@
 namespace graphfold {
 namespace {
 
-
 PassRun RunUnjudged(const std::string& passes, const std::string& graph) {
   return RunPasses(passes, graph, {.compare_values = false});
 }
