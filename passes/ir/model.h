@@ -13,6 +13,7 @@ namespace tf {
 class MetaGraphDef;
 }
 struct SavedState;
+class Samples;
 
 // What the checkpoint of a SavedModel result is to hold.
 struct CheckpointContents {
@@ -31,6 +32,8 @@ struct Model : Module {
   // What a checkpoint and a SavedModel's folder add; null if there was neither.
   // See io/saved_model/saved_state.h.
   std::shared_ptr<const SavedState> saved;
+  // The caller's examples of the inputs; null if there are none. See runtime/samples.h.
+  std::shared_ptr<const Samples> samples;
   // Empty until the last pass has run.
   CheckpointContents checkpoint;
 

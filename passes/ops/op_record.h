@@ -82,6 +82,9 @@ struct Arithmetic {
   double (*real)(double a, double b) = nullptr;
   // Nothing where TensorFlow fails, or leaves the result undefined.
   std::optional<int64_t> (*whole)(int64_t a, int64_t b) = nullptr;
+  // `real` on a row of floats, each rounded once. An operand with a step of 0 is repeated.
+  void (*floats)(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count,
+                 float* out) = nullptr;
 };
 
 // For each axis of an op's output, the axis of its input that it is, index for index;
@@ -171,6 +174,9 @@ struct OpRecord {
   CallForm call;
   ValueForm on_value;
   AxisForm axes;
+  // What the runtime calls for floats, if not `evaluate`. Its bits may differ on a CPU without
+  // fused multiply-add, so constants are never folded with it.
+  Evaluator run = nullptr;
 };
 
 // Empty for an op that no family describes.

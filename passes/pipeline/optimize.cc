@@ -168,7 +168,7 @@ absl::Status CheckPipeline(absl::string_view passes, const Environment& environm
 }
 
 v1::ListPassesResponse ListPasses(const Environment& environment) {
-  constexpr const char* kTypeNames[] = {"bool", "int", "string"};
+  constexpr const char* kTypeNames[] = {"bool", "int", "string", "float"};
   v1::ListPassesResponse list;
   for (const PassDef& pass : Passes()) {
     v1::PassInfo& info = *list.add_passes();

@@ -1,6 +1,7 @@
 #include "passes/pipeline/parser.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
@@ -91,6 +92,10 @@ const char* WantedInsteadOf(absl::string_view value, ParameterDef::Type type) {
   if (type == ParameterDef::Type::kBool && !absl::SimpleAtob(value, &flag)) return "true or false";
   if (type == ParameterDef::Type::kInt && !absl::SimpleAtoi(value, &number))
     return "a whole number";
+  double real = 0;
+  if (type == ParameterDef::Type::kFloat &&
+      !(absl::SimpleAtod(value, &real) && std::isfinite(real)))
+    return "a number";
   return nullptr;
 }
 

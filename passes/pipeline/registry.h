@@ -11,7 +11,7 @@ namespace graphfold {
 class PassContext;
 
 struct ParameterDef {
-  enum class Type { kBool, kInt, kString };
+  enum class Type { kBool, kInt, kString, kFloat };
 
   absl::string_view name;
   Type type = Type::kString;
@@ -43,6 +43,8 @@ struct PassDef {
   bool prunes_functions = false;
   // Whether the user says what to edit, and so answers for the types of the edges.
   bool is_dictated = false;
+  // Whether it needs what the batch norms knew, which earlier folds must then keep.
+  bool reads_moments = false;
 };
 
 struct PipelineDef {

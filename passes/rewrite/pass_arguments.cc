@@ -28,4 +28,9 @@ std::optional<int64_t> PassArguments::Int(absl::string_view name) const {
   return absl::SimpleAtoi(String(name).value_or(""), &value) ? std::optional(value) : std::nullopt;
 }
 
+std::optional<double> PassArguments::Float(absl::string_view name) const {
+  double value = 0;
+  return absl::SimpleAtod(String(name).value_or(""), &value) ? std::optional(value) : std::nullopt;
+}
+
 }  // namespace graphfold

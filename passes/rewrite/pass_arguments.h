@@ -20,6 +20,7 @@ class PassArguments {
 
   std::optional<bool> Bool(absl::string_view name) const;
   std::optional<int64_t> Int(absl::string_view name) const;
+  std::optional<double> Float(absl::string_view name) const;
   std::optional<std::string> String(absl::string_view name) const;
   // The values of a repeated parameter, in order.
   absl::Span<const std::string> Strings(absl::string_view name) const;

@@ -15,7 +15,7 @@ from graphfold.v1 import model_pb2 as graphfold_dot_v1_dot_model__pb2
 from graphfold.v1 import report_pb2 as graphfold_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egraphfold/v1/description.proto\x12\x0cgraphfold.v1\x1a\x18graphfold/v1/model.proto\x1a\x19graphfold/v1/report.proto\"n\n\x0eInspectOptions\x12\x0f\n\x07outputs\x18\x01 \x03(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x19\n\x11\x63heckpoint_prefix\x18\x03 \x01(\x0c\x12\x0c\n\x04stem\x18\x04 \x01(\x0c\x12\x14\n\x0comit_command\x18\x05 \x01(\x08\"6\n\x0b\x44iffOptions\x12\x13\n\x0b\x62\x65\x66ore_path\x18\x01 \x01(\x0c\x12\x12\n\nafter_path\x18\x02 \x01(\x0c\"\x83\x08\n\nInspection\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12+\n\x07summary\x18\x02 \x01(\x0b\x32\x1a.graphfold.v1.GraphSummary\x12\x11\n\tfunctions\x18\x03 \x01(\x04\x12\x16\n\x0evariable_bytes\x18\x04 \x01(\x04\x12\x36\n\nsignatures\x18\x05 \x03(\x0b\x32\".graphfold.v1.Inspection.Signature\x12/\n\x06inputs\x18\x06 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x30\n\x07outputs\x18\x07 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x38\n\x0b\x62\x61tch_norms\x18\x08 \x03(\x0b\x32#.graphfold.v1.Inspection.BatchNorms\x12@\n\x17learning_phase_switches\x18\t \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Switch\x12\x14\n\x0cunused_nodes\x18\n \x03(\t\x12\x1b\n\x13unused_weight_bytes\x18\x0b \x01(\x04\x12\x14\n\x0cnext_command\x18\x0c \x03(\t\x12\x33\n\x08\x66orecast\x18\r \x01(\x0b\x32!.graphfold.v1.Inspection.Forecast\x1a@\n\x06Tensor\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\r\n\x05shape\x18\x04 \x01(\t\x1a{\n\tSignature\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x06inputs\x18\x02 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x30\n\x07outputs\x18\x03 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x1aT\n\nBatchNorms\x12\x10\n\x08spelling\x18\x01 \x01(\t\x12\x10\n\x08training\x18\x02 \x01(\x08\x12\x13\n\x0bin_function\x18\x03 \x01(\x08\x12\r\n\x05\x63ount\x18\x04 \x01(\x04\x1aP\n\x06Switch\x12\x34\n\x0bplaceholder\x18\x01 \x01(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x10\n\x08\x62ranches\x18\x02 \x01(\x04\x1av\n\x08\x46orecast\x12\x1a\n\x12\x62\x61tch_norms_folded\x18\x01 \x01(\x04\x12\x18\n\x10\x62\x61tch_norms_left\x18\x02 \x01(\x04\x12%\n\x04size\x18\x03 \x01(\x0b\x32\x17.graphfold.v1.GraphSize\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"\xcd\x04\n\nComparison\x12\x0c\n\x04same\x18\x01 \x01(\x08\x12(\n\x07removed\x18\x02 \x03(\x0b\x32\x17.graphfold.v1.NodeState\x12&\n\x05\x61\x64\x64\x65\x64\x18\x03 \x03(\x0b\x32\x17.graphfold.v1.NodeState\x12\x34\n\x07\x63hanged\x18\x04 \x03(\x0b\x32#.graphfold.v1.Comparison.NodeChange\x12\x11\n\tunchanged\x18\x05 \x01(\x04\x12\x15\n\rother_changes\x18\x06 \x03(\t\x1ai\n\x0cWeightChange\x12\x10\n\x08\x65lements\x18\x01 \x01(\x04\x12\x18\n\x10\x65lements_changed\x18\x02 \x01(\x04\x12\x16\n\x0elargest_change\x18\x03 \x01(\x01\x12\x15\n\rlargest_value\x18\x04 \x01(\x01\x1av\n\x0f\x41ttributeChange\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\t\x12\x36\n\x07weights\x18\x04 \x01(\x0b\x32%.graphfold.v1.Comparison.WeightChange\x1a\x9b\x01\n\nNodeChange\x12\'\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x17.graphfold.v1.NodeState\x12&\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x17.graphfold.v1.NodeState\x12<\n\nattributes\x18\x03 \x03(\x0b\x32(.graphfold.v1.Comparison.AttributeChangeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1egraphfold/v1/description.proto\x12\x0cgraphfold.v1\x1a\x18graphfold/v1/model.proto\x1a\x19graphfold/v1/report.proto\"n\n\x0eInspectOptions\x12\x0f\n\x07outputs\x18\x01 \x03(\t\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x19\n\x11\x63heckpoint_prefix\x18\x03 \x01(\x0c\x12\x0c\n\x04stem\x18\x04 \x01(\x0c\x12\x14\n\x0comit_command\x18\x05 \x01(\x08\"6\n\x0b\x44iffOptions\x12\x13\n\x0b\x62\x65\x66ore_path\x18\x01 \x01(\x0c\x12\x12\n\nafter_path\x18\x02 \x01(\x0c\"\x8e\x01\n\rVerifyOptions\x12\x13\n\x0b\x62\x65\x66ore_path\x18\x01 \x01(\x0c\x12\x12\n\nafter_path\x18\x02 \x01(\x0c\x12\x30\n\tmade_with\x18\x03 \x01(\x0b\x32\x1d.graphfold.v1.OptimizeOptions\x12\x15\n\x08min_sqnr\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_min_sqnr\"\x83\x08\n\nInspection\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12+\n\x07summary\x18\x02 \x01(\x0b\x32\x1a.graphfold.v1.GraphSummary\x12\x11\n\tfunctions\x18\x03 \x01(\x04\x12\x16\n\x0evariable_bytes\x18\x04 \x01(\x04\x12\x36\n\nsignatures\x18\x05 \x03(\x0b\x32\".graphfold.v1.Inspection.Signature\x12/\n\x06inputs\x18\x06 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x30\n\x07outputs\x18\x07 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x38\n\x0b\x62\x61tch_norms\x18\x08 \x03(\x0b\x32#.graphfold.v1.Inspection.BatchNorms\x12@\n\x17learning_phase_switches\x18\t \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Switch\x12\x14\n\x0cunused_nodes\x18\n \x03(\t\x12\x1b\n\x13unused_weight_bytes\x18\x0b \x01(\x04\x12\x14\n\x0cnext_command\x18\x0c \x03(\t\x12\x33\n\x08\x66orecast\x18\r \x01(\x0b\x32!.graphfold.v1.Inspection.Forecast\x1a@\n\x06Tensor\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04type\x18\x03 \x01(\t\x12\r\n\x05shape\x18\x04 \x01(\t\x1a{\n\tSignature\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x06inputs\x18\x02 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x30\n\x07outputs\x18\x03 \x03(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x1aT\n\nBatchNorms\x12\x10\n\x08spelling\x18\x01 \x01(\t\x12\x10\n\x08training\x18\x02 \x01(\x08\x12\x13\n\x0bin_function\x18\x03 \x01(\x08\x12\r\n\x05\x63ount\x18\x04 \x01(\x04\x1aP\n\x06Switch\x12\x34\n\x0bplaceholder\x18\x01 \x01(\x0b\x32\x1f.graphfold.v1.Inspection.Tensor\x12\x10\n\x08\x62ranches\x18\x02 \x01(\x04\x1av\n\x08\x46orecast\x12\x1a\n\x12\x62\x61tch_norms_folded\x18\x01 \x01(\x04\x12\x18\n\x10\x62\x61tch_norms_left\x18\x02 \x01(\x04\x12%\n\x04size\x18\x03 \x01(\x0b\x32\x17.graphfold.v1.GraphSize\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"\xcd\x04\n\nComparison\x12\x0c\n\x04same\x18\x01 \x01(\x08\x12(\n\x07removed\x18\x02 \x03(\x0b\x32\x17.graphfold.v1.NodeState\x12&\n\x05\x61\x64\x64\x65\x64\x18\x03 \x03(\x0b\x32\x17.graphfold.v1.NodeState\x12\x34\n\x07\x63hanged\x18\x04 \x03(\x0b\x32#.graphfold.v1.Comparison.NodeChange\x12\x11\n\tunchanged\x18\x05 \x01(\x04\x12\x15\n\rother_changes\x18\x06 \x03(\t\x1ai\n\x0cWeightChange\x12\x10\n\x08\x65lements\x18\x01 \x01(\x04\x12\x18\n\x10\x65lements_changed\x18\x02 \x01(\x04\x12\x16\n\x0elargest_change\x18\x03 \x01(\x01\x12\x15\n\rlargest_value\x18\x04 \x01(\x01\x1av\n\x0f\x41ttributeChange\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\t\x12\x36\n\x07weights\x18\x04 \x01(\x0b\x32%.graphfold.v1.Comparison.WeightChange\x1a\x9b\x01\n\nNodeChange\x12\'\n\x06\x62\x65\x66ore\x18\x01 \x01(\x0b\x32\x17.graphfold.v1.NodeState\x12&\n\x05\x61\x66ter\x18\x02 \x01(\x0b\x32\x17.graphfold.v1.NodeState\x12<\n\nattributes\x18\x03 \x03(\x0b\x32(.graphfold.v1.Comparison.AttributeChangeb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'graphfold.v1.description_pb2', globals())
@@ -26,24 +26,26 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _INSPECTOPTIONS._serialized_end=211
   _DIFFOPTIONS._serialized_start=213
   _DIFFOPTIONS._serialized_end=267
-  _INSPECTION._serialized_start=270
-  _INSPECTION._serialized_end=1297
-  _INSPECTION_TENSOR._serialized_start=820
-  _INSPECTION_TENSOR._serialized_end=884
-  _INSPECTION_SIGNATURE._serialized_start=886
-  _INSPECTION_SIGNATURE._serialized_end=1009
-  _INSPECTION_BATCHNORMS._serialized_start=1011
-  _INSPECTION_BATCHNORMS._serialized_end=1095
-  _INSPECTION_SWITCH._serialized_start=1097
-  _INSPECTION_SWITCH._serialized_end=1177
-  _INSPECTION_FORECAST._serialized_start=1179
-  _INSPECTION_FORECAST._serialized_end=1297
-  _COMPARISON._serialized_start=1300
-  _COMPARISON._serialized_end=1889
-  _COMPARISON_WEIGHTCHANGE._serialized_start=1506
-  _COMPARISON_WEIGHTCHANGE._serialized_end=1611
-  _COMPARISON_ATTRIBUTECHANGE._serialized_start=1613
-  _COMPARISON_ATTRIBUTECHANGE._serialized_end=1731
-  _COMPARISON_NODECHANGE._serialized_start=1734
-  _COMPARISON_NODECHANGE._serialized_end=1889
+  _VERIFYOPTIONS._serialized_start=270
+  _VERIFYOPTIONS._serialized_end=412
+  _INSPECTION._serialized_start=415
+  _INSPECTION._serialized_end=1442
+  _INSPECTION_TENSOR._serialized_start=965
+  _INSPECTION_TENSOR._serialized_end=1029
+  _INSPECTION_SIGNATURE._serialized_start=1031
+  _INSPECTION_SIGNATURE._serialized_end=1154
+  _INSPECTION_BATCHNORMS._serialized_start=1156
+  _INSPECTION_BATCHNORMS._serialized_end=1240
+  _INSPECTION_SWITCH._serialized_start=1242
+  _INSPECTION_SWITCH._serialized_end=1322
+  _INSPECTION_FORECAST._serialized_start=1324
+  _INSPECTION_FORECAST._serialized_end=1442
+  _COMPARISON._serialized_start=1445
+  _COMPARISON._serialized_end=2034
+  _COMPARISON_WEIGHTCHANGE._serialized_start=1651
+  _COMPARISON_WEIGHTCHANGE._serialized_end=1756
+  _COMPARISON_ATTRIBUTECHANGE._serialized_start=1758
+  _COMPARISON_ATTRIBUTECHANGE._serialized_end=1876
+  _COMPARISON_NODECHANGE._serialized_start=1879
+  _COMPARISON_NODECHANGE._serialized_end=2034
 # @@protoc_insertion_point(module_scope)

@@ -154,3 +154,15 @@ class Inspection(_message.Message):
     unused_weight_bytes: int
     variable_bytes: int
     def __init__(self, format: _Optional[_Union[_model_pb2.ModelFormat, str]] = ..., summary: _Optional[_Union[_report_pb2.GraphSummary, _Mapping]] = ..., functions: _Optional[int] = ..., variable_bytes: _Optional[int] = ..., signatures: _Optional[_Iterable[_Union[Inspection.Signature, _Mapping]]] = ..., inputs: _Optional[_Iterable[_Union[Inspection.Tensor, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Inspection.Tensor, _Mapping]]] = ..., batch_norms: _Optional[_Iterable[_Union[Inspection.BatchNorms, _Mapping]]] = ..., learning_phase_switches: _Optional[_Iterable[_Union[Inspection.Switch, _Mapping]]] = ..., unused_nodes: _Optional[_Iterable[str]] = ..., unused_weight_bytes: _Optional[int] = ..., next_command: _Optional[_Iterable[str]] = ..., forecast: _Optional[_Union[Inspection.Forecast, _Mapping]] = ...) -> None: ...
+
+class VerifyOptions(_message.Message):
+    __slots__ = ["after_path", "before_path", "made_with", "min_sqnr"]
+    AFTER_PATH_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_PATH_FIELD_NUMBER: _ClassVar[int]
+    MADE_WITH_FIELD_NUMBER: _ClassVar[int]
+    MIN_SQNR_FIELD_NUMBER: _ClassVar[int]
+    after_path: bytes
+    before_path: bytes
+    made_with: _model_pb2.OptimizeOptions
+    min_sqnr: float
+    def __init__(self, before_path: _Optional[bytes] = ..., after_path: _Optional[bytes] = ..., made_with: _Optional[_Union[_model_pb2.OptimizeOptions, _Mapping]] = ..., min_sqnr: _Optional[float] = ...) -> None: ...

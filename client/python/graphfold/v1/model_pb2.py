@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18graphfold/v1/model.proto\x12\x0cgraphfold.v1\"\x8b\x01\n\x0bModelHeader\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12-\n\x05parts\x18\x02 \x03(\x0b\x32\x1e.graphfold.v1.ModelHeader.Part\x1a\"\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\"\x82\x01\n\x05Model\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12\'\n\x05parts\x18\x02 \x03(\x0b\x32\x18.graphfold.v1.Model.Part\x1a%\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\xd4\x03\n\x0fOptimizeOptions\x12\x0e\n\x06inputs\x18\x01 \x03(\t\x12\x0f\n\x07outputs\x18\x02 \x03(\t\x12\x0e\n\x06passes\x18\x03 \x01(\t\x12?\n\tconstants\x18\x04 \x03(\x0b\x32,.graphfold.v1.OptimizeOptions.ConstantsEntry\x12\x11\n\tsignature\x18\x05 \x01(\t\x12\x30\n\routput_format\x18\x06 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12\x12\n\nomit_diffs\x18\x07 \x01(\x08\x12\x39\n\x06shapes\x18\x08 \x03(\x0b\x32).graphfold.v1.OptimizeOptions.ShapesEntry\x12\x12\n\nsignatures\x18\t \x03(\t\x12,\n\x07weights\x18\n \x01(\x0e\x32\x1b.graphfold.v1.WeightStorage\x1a\x30\n\x0e\x43onstantsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aG\n\x0bShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.graphfold.v1.InputShape:\x02\x38\x01\"\x1b\n\nInputShape\x12\r\n\x05sizes\x18\x01 \x03(\x03*s\n\x0bModelFormat\x12\x1c\n\x18MODEL_FORMAT_UNSPECIFIED\x10\x00\x12\r\n\tGRAPH_DEF\x10\x01\x12\x12\n\x0eGRAPH_DEF_TEXT\x10\x02\x12\x12\n\x0eMETA_GRAPH_DEF\x10\x03\x12\x0f\n\x0bSAVED_MODEL\x10\x04*c\n\rWeightStorage\x12\x1e\n\x1aWEIGHT_STORAGE_UNSPECIFIED\x10\x00\x12\x18\n\x14WEIGHTS_AS_CONSTANTS\x10\x01\x12\x18\n\x14WEIGHTS_AS_VARIABLES\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18graphfold/v1/model.proto\x12\x0cgraphfold.v1\"\x8b\x01\n\x0bModelHeader\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12-\n\x05parts\x18\x02 \x03(\x0b\x32\x1e.graphfold.v1.ModelHeader.Part\x1a\"\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\"\x82\x01\n\x05Model\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12\'\n\x05parts\x18\x02 \x03(\x0b\x32\x18.graphfold.v1.Model.Part\x1a%\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\"\xe4\x03\n\x0fOptimizeOptions\x12\x0e\n\x06inputs\x18\x01 \x03(\t\x12\x0f\n\x07outputs\x18\x02 \x03(\t\x12\x0e\n\x06passes\x18\x03 \x01(\t\x12?\n\tconstants\x18\x04 \x03(\x0b\x32,.graphfold.v1.OptimizeOptions.ConstantsEntry\x12\x11\n\tsignature\x18\x05 \x01(\t\x12\x30\n\routput_format\x18\x06 \x01(\x0e\x32\x19.graphfold.v1.ModelFormat\x12\x12\n\nomit_diffs\x18\x07 \x01(\x08\x12\x39\n\x06shapes\x18\x08 \x03(\x0b\x32).graphfold.v1.OptimizeOptions.ShapesEntry\x12\x12\n\nsignatures\x18\t \x03(\t\x12,\n\x07weights\x18\n \x01(\x0e\x32\x1b.graphfold.v1.WeightStorage\x12\x0e\n\x06verify\x18\x0b \x01(\x08\x1a\x30\n\x0e\x43onstantsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aG\n\x0bShapesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.graphfold.v1.InputShape:\x02\x38\x01\"\x1b\n\nInputShape\x12\r\n\x05sizes\x18\x01 \x03(\x03*s\n\x0bModelFormat\x12\x1c\n\x18MODEL_FORMAT_UNSPECIFIED\x10\x00\x12\r\n\tGRAPH_DEF\x10\x01\x12\x12\n\x0eGRAPH_DEF_TEXT\x10\x02\x12\x12\n\x0eMETA_GRAPH_DEF\x10\x03\x12\x0f\n\x0bSAVED_MODEL\x10\x04*c\n\rWeightStorage\x12\x1e\n\x1aWEIGHT_STORAGE_UNSPECIFIED\x10\x00\x12\x18\n\x14WEIGHTS_AS_CONSTANTS\x10\x01\x12\x18\n\x14WEIGHTS_AS_VARIABLES\x10\x02\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'graphfold.v1.model_pb2', globals())
@@ -24,10 +24,10 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _OPTIMIZEOPTIONS_CONSTANTSENTRY._serialized_options = b'8\001'
   _OPTIMIZEOPTIONS_SHAPESENTRY._options = None
   _OPTIMIZEOPTIONS_SHAPESENTRY._serialized_options = b'8\001'
-  _MODELFORMAT._serialized_start=817
-  _MODELFORMAT._serialized_end=932
-  _WEIGHTSTORAGE._serialized_start=934
-  _WEIGHTSTORAGE._serialized_end=1033
+  _MODELFORMAT._serialized_start=833
+  _MODELFORMAT._serialized_end=948
+  _WEIGHTSTORAGE._serialized_start=950
+  _WEIGHTSTORAGE._serialized_end=1049
   _MODELHEADER._serialized_start=43
   _MODELHEADER._serialized_end=182
   _MODELHEADER_PART._serialized_start=148
@@ -37,11 +37,11 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _MODEL_PART._serialized_start=278
   _MODEL_PART._serialized_end=315
   _OPTIMIZEOPTIONS._serialized_start=318
-  _OPTIMIZEOPTIONS._serialized_end=786
-  _OPTIMIZEOPTIONS_CONSTANTSENTRY._serialized_start=665
-  _OPTIMIZEOPTIONS_CONSTANTSENTRY._serialized_end=713
-  _OPTIMIZEOPTIONS_SHAPESENTRY._serialized_start=715
-  _OPTIMIZEOPTIONS_SHAPESENTRY._serialized_end=786
-  _INPUTSHAPE._serialized_start=788
-  _INPUTSHAPE._serialized_end=815
+  _OPTIMIZEOPTIONS._serialized_end=802
+  _OPTIMIZEOPTIONS_CONSTANTSENTRY._serialized_start=681
+  _OPTIMIZEOPTIONS_CONSTANTSENTRY._serialized_end=729
+  _OPTIMIZEOPTIONS_SHAPESENTRY._serialized_start=731
+  _OPTIMIZEOPTIONS_SHAPESENTRY._serialized_end=802
+  _INPUTSHAPE._serialized_start=804
+  _INPUTSHAPE._serialized_end=831
 # @@protoc_insertion_point(module_scope)

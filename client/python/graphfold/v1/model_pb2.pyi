@@ -51,7 +51,7 @@ class ModelHeader(_message.Message):
     def __init__(self, format: _Optional[_Union[ModelFormat, str]] = ..., parts: _Optional[_Iterable[_Union[ModelHeader.Part, _Mapping]]] = ...) -> None: ...
 
 class OptimizeOptions(_message.Message):
-    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "shapes", "signature", "signatures", "weights"]
+    __slots__ = ["constants", "inputs", "omit_diffs", "output_format", "outputs", "passes", "shapes", "signature", "signatures", "verify", "weights"]
     class ConstantsEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +75,7 @@ class OptimizeOptions(_message.Message):
     SHAPES_FIELD_NUMBER: _ClassVar[int]
     SIGNATURES_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    VERIFY_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     constants: _containers.ScalarMap[str, str]
     inputs: _containers.RepeatedScalarFieldContainer[str]
@@ -85,8 +86,9 @@ class OptimizeOptions(_message.Message):
     shapes: _containers.MessageMap[str, InputShape]
     signature: str
     signatures: _containers.RepeatedScalarFieldContainer[str]
+    verify: bool
     weights: WeightStorage
-    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ..., shapes: _Optional[_Mapping[str, InputShape]] = ..., signatures: _Optional[_Iterable[str]] = ..., weights: _Optional[_Union[WeightStorage, str]] = ...) -> None: ...
+    def __init__(self, inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., passes: _Optional[str] = ..., constants: _Optional[_Mapping[str, str]] = ..., signature: _Optional[str] = ..., output_format: _Optional[_Union[ModelFormat, str]] = ..., omit_diffs: bool = ..., shapes: _Optional[_Mapping[str, InputShape]] = ..., signatures: _Optional[_Iterable[str]] = ..., weights: _Optional[_Union[WeightStorage, str]] = ..., verify: bool = ...) -> None: ...
 
 class ModelFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -174,3 +174,28 @@ class Rendering(_message.Message):
     notes: _containers.RepeatedScalarFieldContainer[str]
     title: bytes
     def __init__(self, title: _Optional[bytes] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class VerifyRequest(_message.Message):
+    __slots__ = ["chunk", "header"]
+    class Header(_message.Message):
+        __slots__ = ["after", "before", "options"]
+        AFTER_FIELD_NUMBER: _ClassVar[int]
+        BEFORE_FIELD_NUMBER: _ClassVar[int]
+        OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        after: _model_pb2.ModelHeader
+        before: _model_pb2.ModelHeader
+        options: _description_pb2.VerifyOptions
+        def __init__(self, before: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., after: _Optional[_Union[_model_pb2.ModelHeader, _Mapping]] = ..., options: _Optional[_Union[_description_pb2.VerifyOptions, _Mapping]] = ...) -> None: ...
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    header: VerifyRequest.Header
+    def __init__(self, header: _Optional[_Union[VerifyRequest.Header, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class VerifyResponse(_message.Message):
+    __slots__ = ["text", "verification"]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    VERIFICATION_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    verification: _report_pb2.Verification
+    def __init__(self, verification: _Optional[_Union[_report_pb2.Verification, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
