@@ -8,6 +8,7 @@
 
 #include "passes/ops/arithmetic.h"
 #include "passes/ops/families.h"
+#include "passes/ops/floats.h"
 
 namespace graphfold {
 namespace {
@@ -76,13 +77,46 @@ PartialShape Select(const Operands& in) { return in.shape(1) ? in.shape(1) : in.
 
 namespace evaluate {
 
+// A row spans the last axes, for as long as each operand keeps to either moving or repeating.
+Tensors FloatRows(const Evaluation& op, const Tensor& first, const Tensor& second) {
+  const std::optional<Tensor> a = AlignedFloats(first, op.resources.budget);
+  const std::optional<Tensor> b = AlignedFloats(second, op.resources.budget);
+  if (!a || !b) return {};
+  Shape rows = op.shapes[0];
+  Shape a_strides = BroadcastStrides(a->shape(), rows.size());
+  Shape b_strides = BroadcastStrides(b->shape(), rows.size());
+  int64_t length = 1;
+  std::pair<bool, bool> moves;
+  for (; !rows.empty(); rows.pop_back(), a_strides.pop_back(), b_strides.pop_back()) {
+    const std::pair<bool, bool> moves_here = {a_strides.back() != 0, b_strides.back() != 0};
+    if (length == 1) moves = moves_here;
+    if (rows.back() != 1 && moves != moves_here) break;
+    length *= rows.back();
+  }
+  Cursor in_a(rows, a_strides);
+  Cursor in_b(rows, b_strides);
+  const auto apply = RecordOf(op.node().op()).arithmetic.floats;
+  return MakeFloats(op, op.shapes[0], [&](float* out) {
+    for (int64_t row = *ElementCount(rows); row > 0; --row, out += length) {
+      apply(FloatsIn(*a) + in_a.Next(), moves.first ? 1 : 0, FloatsIn(*b) + in_b.Next(),
+            moves.second ? 1 : 0, length, out);
+    }
+  });
+}
+
 Tensors Elementwise(const Evaluation& op) {
   const Arithmetic arithmetic = RecordOf(op.node().op()).arithmetic;
   const Shape& shape = op.shapes[0];
   const Tensor& a = op.inputs.front();
-  const Tensor& b = op.inputs.back();
-  if (HasChannelsFirst(op.node()) || BroadcastSymbolically(a.shape(), b.shape()) != shape)
-    return {};
+  Tensor b = op.inputs.back();
+  if (HasChannelsFirst(op.node()) && a.rank() > 2) {
+    Shape along_channels(a.rank() - 1, 1);
+    along_channels[0] = b.size();
+    b = *Tensor::View(b.dtype(), along_channels, b.bytes());
+  }
+  if (BroadcastSymbolically(a.shape(), b.shape()) != shape) return {};
+  if (op.node().output_type() == DType::kFloat && arithmetic.floats != nullptr)
+    return FloatRows(op, a, b);
   Cursor in_a = Cursor::Broadcasting(a.shape(), shape);
   Cursor in_b = Cursor::Broadcasting(b.shape(), shape);
   if (Evaluation::HoldsInts(a.dtype()) && arithmetic.whole != nullptr) {
@@ -96,6 +130,33 @@ Tensors Elementwise(const Evaluation& op) {
   if (op.node().output_type() == DType::kBool)
     return op.Compute(shape, [&] { return Whole(next() != 0); });
   return op.Compute(shape, [&] { return Real(next()); });
+}
+
+// The slope is an attribute, which Arithmetic does not see.
+Tensors LeakyRelu(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  if (input.dtype() != DType::kFloat) return {};
+  const float slope = op.node().FloatAttr("alpha").value_or(0);
+  return MakeFloats(op, input.shape(), [&](float* out) {
+    for (int64_t i = 0; i < input.size(); ++i)
+      out[i] = std::max(input.Get<float>(i), 0.0F) + std::min(input.Get<float>(i), 0.0F) * slope;
+  });
+}
+
+Tensors Clip(const Evaluation& op) {
+  const Shape& shape = op.shapes[0];
+  const auto fits = [&](const Tensor& bound) {
+    return bound.rank() == 0 || bound.shape() == shape;
+  };
+  if (op.inputs[0].dtype() != DType::kFloat || !std::ranges::all_of(op.inputs, fits)) return {};
+  return MakeFloats(op, shape, [&](float* out) {
+    for (int64_t i = 0; i < op.inputs[0].size(); ++i) {
+      const auto at = [&](int slot) {
+        return op.inputs[slot].Get<float>(i % op.inputs[slot].size());
+      };
+      out[i] = std::max(std::min(at(0), at(2)), at(1));
+    }
+  });
 }
 
 // Nothing if `value`, cut to an integer, does not fit `dtype`.
@@ -196,6 +257,16 @@ OpRecord Binary(std::vector<Op> ops, Arithmetic arithmetic, uint32_t traits = 0,
   return record;
 }
 
+OpRecord RunBy(Evaluator run, OpRecord record) {
+  record.run = run;
+  return record;
+}
+
+Arithmetic WithWhole(Arithmetic arithmetic, decltype(Arithmetic::whole) whole) {
+  arithmetic.whole = whole;
+  return arithmetic;
+}
+
 }  // namespace
 
 std::vector<OpRecord> ElementwiseOps() {
@@ -209,7 +280,7 @@ std::vector<OpRecord> ElementwiseOps() {
              shape::SizeArithmetic<shape::SubtractSizes>),
       Binary({kMul}, Wrapping(std::multiplies<>()), kAffine | kCommutative | kKeepsRoot,
              shape::SizeArithmetic<MultiplySizes>),
-      Binary({kDiv, kRealDiv}, {[](double a, double b) { return a / b; }, Quotient},
+      Binary({kDiv, kRealDiv}, WithWhole(GF_REAL(a / b), Quotient),
              kDivides | kAffine | kKeepsRoot),
       Binary({kFloorDiv}, {nullptr, FloorQuotient}, 0,
              shape::SizeArithmetic<shape::FloorDivideSizes>),
@@ -233,11 +304,11 @@ std::vector<OpRecord> ElementwiseOps() {
 
       Unary({kNeg}, Wrapping(GF_ANY(-a)), kAffine | kMayBeIdle),
       Unary({kSquare}, Wrapping(GF_ANY(a * a))),
-      Unary({kAbs}, {[](double a, double) { return std::fabs(a); },
-                     [](int64_t a, int64_t) { return a < 0 ? Quotient(a, -1) : a; }}),
+      Unary({kAbs}, WithWhole(GF_REAL(std::fabs(a)),
+                              [](int64_t a, int64_t) { return a < 0 ? Quotient(a, -1) : a; })),
       Unary({kSign}, Exact(GF_ANY(a < 0 ? -1 : a > 0 ? 1 : a))),
       Unary({kRelu}, Exact(GF_ANY(a < 0 ? 0 : a)), 0, kPositiveScales),
-      Unary({kLeakyRelu}, {}, 0, kPositiveScales),
+      RunBy(evaluate::LeakyRelu, Unary({kLeakyRelu}, {}, 0, kPositiveScales)),
       Unary({kRelu6}, Exact(GF_ANY(a < 0 ? 0 : a > 6 ? 6 : a))),
       Unary({kZerosLike}, Exact(GF_ANY(0))),
       Unary({kOnesLike}, Exact(GF_ANY(1))),
@@ -262,7 +333,10 @@ std::vector<OpRecord> ElementwiseOps() {
       Unary({kSigmoid}, GF_REAL(1 / (1 + expl(-a)))),
       Unary({kSoftplus}, GF_REAL(std::fmax(a, 0) + log1pl(expl(-std::fabs(a))))),
       Unary({kSoftsign}, GF_REAL(a / (1 + std::fabs(a)))),
-      Unary({kClipByValue, kElu, kErfc, kSelu}),
+      Unary({kErfc}, GF_REAL(erfcl(a))),
+      Unary({kElu}, GF_REAL(a < 0 ? expm1l(a) : a)),
+      Unary({kSelu}, GF_REAL(1.0507009873554805 * (a < 0 ? 1.6732632423543772 * expm1l(a) : a))),
+      RunBy(evaluate::Clip, Unary({kClipByValue})),
 
       {{kCast}, kElementwise | kMayAlias | kKeepsRoot | kMayBeIdle, shape::Cast, evaluate::Cast},
       {.ops = {kAddN}, .traits = kElementwise | kCommutative | kMayAlias, .shape = SameShape,

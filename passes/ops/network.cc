@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "passes/ops/einsum.h"
 #include "passes/ops/families.h"
+#include "passes/ops/layer_runs.h"
 
 namespace graphfold {
 namespace {
@@ -212,8 +213,9 @@ std::optional<AxisMap> Blocked(const Operands& in) {
 
 }  // namespace axes
 
-OpRecord Layer(std::vector<Op> ops, ShapeRule rule, LayerForm form, Evaluator evaluator = nullptr) {
-  return {.ops = std::move(ops), .shape = rule, .evaluate = evaluator, .layer = form};
+OpRecord Layer(std::vector<Op> ops, ShapeRule rule, LayerForm form, Evaluator run = nullptr,
+               Evaluator evaluator = nullptr) {
+  return {.ops = std::move(ops), .shape = rule, .evaluate = evaluator, .layer = form, .run = run};
 }
 
 OpRecord Crossed(std::vector<Op> ops, ShapeRule rule, Crossing::Commutes commutes,
@@ -221,8 +223,10 @@ OpRecord Crossed(std::vector<Op> ops, ShapeRule rule, Crossing::Commutes commute
   return {.ops = std::move(ops), .shape = rule, .crossing = {Crossing::kAxisMap, commutes, axes}};
 }
 
-OpRecord Pool(Op op, ShapeRule rule, Crossing::Commutes commutes) {
-  return WithAxes({AxisForm::kDataFormat}, Crossed({op}, rule, commutes, axes::Pooled));
+OpRecord Pool(Op op, ShapeRule rule, Crossing::Commutes commutes, Evaluator run) {
+  OpRecord record = WithAxes({AxisForm::kDataFormat}, Crossed({op}, rule, commutes, axes::Pooled));
+  record.run = run;
+  return record;
 }
 
 // TensorFlow has about a hundred, and all say so in their names.
@@ -249,26 +253,29 @@ std::vector<OpRecord> NetworkOps() {
                                      kQuantizeAndDequantizeV2,
                                      kQuantizeAndDequantizeV4};
   return {
-      Layer({kConv2D}, OneShape<shape::Convolve<2>>, {Kind::kConvolution, 4}),
-      Layer({kConv3D}, OneShape<shape::Convolve<3>>, {Kind::kConvolution, 5}),
-      Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2>>, {Kind::kDepthwise, 4}),
+      Layer({kConv2D}, OneShape<shape::Convolve<2>>, {Kind::kConvolution, 4}, run::Convolve),
+      Layer({kConv3D}, OneShape<shape::Convolve<3>>, {Kind::kConvolution, 5}, run::Convolve),
+      Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2>>, {Kind::kDepthwise, 4},
+            run::ConvolveDepthwise),
       Layer({kConv2DBackpropInput}, OneShape<shape::ConvolveTransposed<2>>,
             {Kind::kTransposed, 4, 2}),
       Layer({kConv3DBackpropInputV2}, OneShape<shape::ConvolveTransposed<3>>,
             {Kind::kTransposed, 5, 2}),
       Layer({kMatMul}, OneShape<shape::MultiplyMatrices>,
-            {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, evaluate::MultiplyMatrices),
+            {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, run::MultiplyMatrices,
+            evaluate::MultiplyMatrices),
       Layer({kBatchMatMul, kBatchMatMulV2, kBatchMatMulV3}, OneShape<shape::MultiplyMatrices>,
-            {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}, evaluate::MultiplyMatrices),
+            {Kind::kMatrix, 0, 0, "adj_x", "adj_y"}, run::MultiplyMatrices,
+            evaluate::MultiplyMatrices),
       // One that is no layer still lets one factor through.
       {.ops = {kEinsum},
        .shape = OneShape<EinsumShape>,
        .crossing = {Crossing::kAxisMap, Crossing::kNegativeScale, axes::AllMixed},
        .layer = {Kind::kMatrix}},
-      Pool(kAvgPool, OneShape<shape::Pool<2>>, Crossing::kAnything),
-      Pool(kAvgPool3D, OneShape<shape::Pool<3>>, Crossing::kAnything),
-      Pool(kMaxPool, OneShape<shape::Pool<2>>, Crossing::kShift),
-      Pool(kMaxPool3D, OneShape<shape::Pool<3>>, Crossing::kShift),
+      Pool(kAvgPool, OneShape<shape::Pool<2>>, Crossing::kAnything, run::PoolAverage),
+      Pool(kAvgPool3D, OneShape<shape::Pool<3>>, Crossing::kAnything, run::PoolAverage),
+      Pool(kMaxPool, OneShape<shape::Pool<2>>, Crossing::kShift, run::PoolLargest),
+      Pool(kMaxPool3D, OneShape<shape::Pool<3>>, Crossing::kShift, run::PoolLargest),
       Crossed({kResizeBilinear, kResizeNearestNeighbor}, OneShape<shape::Resize>,
               Crossing::kAnything, axes::Resized),
       Crossed({kBatchToSpaceND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kAnything,

@@ -177,18 +177,33 @@ Tensors Pad(const Evaluation& op) {
   if (op.inputs[1].shape() != Shape{input.rank(), 2} || op.inputs.back().size() == 0) return {};
   static constexpr char kZero[16] = {};
   const char* filler = op.inputs.size() > 2 ? Element(op.inputs[2], 0) : kZero;
+  // The last axes, if they get no padding, move as one run.
+  int rank = input.rank();
+  while (rank > 0 && shape[rank - 1] == input.shape()[rank - 1]) --rank;
+  const int64_t run = ElementCount(absl::MakeSpan(shape).subspan(rank)).value_or(0);
   const Shape strides = StridesOf(shape);
-  int64_t position = 0;
-  return op.Collect(shape, [&] {
-    const int64_t current = position++;
+  const auto source_of = [&](int64_t position) -> const char* {
     int64_t source = 0;
-    for (int axis = 0; axis < input.rank(); ++axis) {
+    for (int axis = 0; axis < rank; ++axis) {
       const int64_t index =
-          current / strides[axis] % shape[axis] - op.inputs[1].IntAt(int64_t{2} * axis);
-      if (index < 0 || index >= input.shape()[axis]) return filler;
+          position / strides[axis] % shape[axis] - op.inputs[1].IntAt(int64_t{2} * axis);
+      if (index < 0 || index >= input.shape()[axis]) return nullptr;
       source = source * input.shape()[axis] + index;
     }
-    return Element(input, source);
+    return Element(input, source * run + position % run);
+  };
+  const size_t width = SizeOf(input.dtype());
+  int64_t position = 0;
+  return op.Make(shape, [&](char* out, int64_t count) {
+    for (const int64_t end = position + count; position < end;) {
+      const int64_t length = std::min(run - position % run, end - position);
+      const char* source = source_of(position);
+      for (int64_t i = 0; source == nullptr && i < length; ++i)
+        out = std::copy_n(filler, width, out);
+      if (source != nullptr) out = std::copy_n(source, length * width, out);
+      position += length;
+    }
+    return true;
   });
 }
 

@@ -193,16 +193,23 @@ Tensors Slice(const Evaluation& op) {
 Tensors Join(const Evaluation& op, absl::Span<const Tensor> parts, int axis) {
   const Shape& shape = op.shapes[0];
   const int64_t rounds = ElementCount(absl::MakeSpan(shape).first(axis)).value_or(0);
+  const size_t width = SizeOf(op.node().output_type());
   size_t part = 0;
   int64_t round = 0;
   int64_t taken = 0;
-  return op.Collect(shape, [&] {
-    while (taken == parts[part].size() / rounds) {
+  return op.Make(shape, [&](char* out, int64_t count) {
+    while (count > 0) {
+      const int64_t run = parts[part].size() / rounds;
+      const int64_t length = std::min(run - taken, count);
+      out = std::copy_n(Element(parts[part], round * run + taken), length * width, out);
+      count -= length;
+      taken += length;
+      if (taken < run) continue;
       taken = 0;
       part = (part + 1) % parts.size();
       if (part == 0) ++round;
     }
-    return Element(parts[part], round * (parts[part].size() / rounds) + taken++);
+    return true;
   });
 }
 
