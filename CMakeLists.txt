@@ -12,6 +12,7 @@ find_package(Protobuf MODULE REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(Snappy CONFIG REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
 include(cmake/static_dependencies.cmake)
 
 add_subdirectory(protos)

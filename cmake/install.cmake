@@ -65,5 +65,5 @@ set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The C++ client library, with its CMake package.")
 # gRPC's CMake package does not load without its code generator.
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libabsl-dev, libgrpc++-dev, libhwy-dev, libisal-dev, \
-libprotobuf-dev, libsnappy-dev, libssl-dev, pkg-config, protobuf-compiler-grpc")
+libprotobuf-dev, libsnappy-dev, libssl-dev, libzip-dev, pkg-config, protobuf-compiler-grpc")
 include(CPack)

@@ -13,7 +13,7 @@ RUN cmake -S . -B build -G Ninja -DGRAPHFOLD_TESTS=OFF \
 FROM ${BASE}
 RUN apt-get update \
  && apt-get install -y --no-install-recommends libc-ares2 libhwy1 libisal2 \
-      libprometheus-cpp-pull1.0 libre2-9 libsnappy1v5 libspdlog1.10 libssl3 \
+      libprometheus-cpp-pull1.0 libre2-9 libsnappy1v5 libspdlog1.10 libssl3 libzip4 \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=build /src/build/bin/graphfold /src/build/bin/graphfold-server /usr/local/bin/
 USER 65532:65532

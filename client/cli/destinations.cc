@@ -83,6 +83,18 @@ absl::Status CheckDestinations(const std::string& model_path, const std::string&
   return absl::OkStatus();
 }
 
+absl::Status CheckKeepsSamples(const std::string& samples_path, const std::string& result_path,
+                               absl::Span<const ReportFile> reports) {
+  const auto holds_samples = [&](const std::string& path) {
+    return !samples_path.empty() && IsSameFile(path, samples_path);
+  };
+  if (holds_samples(result_path))
+    return InvalidArgument("the result and the samples are both ", Quoted(samples_path));
+  if (std::ranges::any_of(reports, holds_samples, &ReportFile::path))
+    return InvalidArgument("the report and the samples are both ", Quoted(samples_path));
+  return absl::OkStatus();
+}
+
 std::FILE* StreamForText(const std::string& result_path, absl::Span<const ReportFile> reports) {
   const auto is_stdout = [](const std::string& path) {
     return DescriptorAt(path) == STDOUT_FILENO;

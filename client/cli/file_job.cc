@@ -8,8 +8,10 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
+#include "passes/io/file_bytes.h"
 #include "passes/io/foreign_formats.h"
 #include "passes/io/model_files.h"
+#include "passes/io/part_names.h"
 #include "passes/io/saved_model_folder.h"
 
 namespace graphfold {
@@ -24,6 +26,13 @@ bool LooksLikeText(absl::string_view bytes) {
 
 }  // namespace
 
+absl::Status AttachSamples(const std::string& path, ModelBytes& model) {
+  if (path.empty()) return absl::OkStatus();
+  GF_ASSIGN_OR_RETURN(SharedBytes samples, MapFile(path));
+  model.parts.push_back({std::string(kSamplesPart), std::move(samples)});
+  return absl::OkStatus();
+}
+
 absl::Status FileJob::CheckUsage() const {
   if (output_path.empty()) return InvalidArgument("the output path is empty");
   if (options.passes().empty()) return InvalidArgument("the pipeline is empty");
@@ -35,6 +44,7 @@ absl::Status FileJob::CheckUsage() const {
   for (const absl::string_view text : texts) {
     if (!IsUtf8(text)) return InvalidArgument(Quoted(text), " is not UTF-8");
   }
+  GF_RETURN_IF_ERROR(CheckKeepsSamples(samples_path, output_path, reports));
   return CheckDestinations(model_path, checkpoint_prefix, output_path, reports);
 }
 
@@ -45,6 +55,7 @@ absl::StatusOr<ModelBytes> FileJob::Prepare() {
     if (model.format == v1::GRAPH_DEF_TEXT) model.format = v1::GRAPH_DEF;
     if (LooksLikeText(model.parts.front().bytes.view())) model.format = v1::GRAPH_DEF_TEXT;
   }
+  GF_RETURN_IF_ERROR(AttachSamples(samples_path, model));
   for (const std::string& name : NamesIn(inputs)) options.add_inputs(name);
   for (const std::string& name : NamesIn(outputs)) options.add_outputs(name);
   if (options.output_format() == v1::MODEL_FORMAT_UNSPECIFIED) {

@@ -9,6 +9,9 @@
 
 namespace graphfold {
 
+// Adds the samples in the file `path` to `model`, unless that is empty.
+absl::Status AttachSamples(const std::string& path, ModelBytes& model);
+
 // What `optimize` and `transform_graph` have in common: a model on disk, and the
 // pipeline that it is to go through.
 struct FileJob {
@@ -16,6 +19,8 @@ struct FileJob {
   // Tell a text GraphDef from a binary one by its bytes, and not by its name.
   bool ignore_model_extension = false;
   std::string checkpoint_prefix;
+  // Empty if there are no samples.
+  std::string samples_path;
   std::string output_path;
   // Each is a comma-separated list.
   std::vector<std::string> inputs;

@@ -94,6 +94,7 @@ class Optimizer : public Command {
         {"--weights", "constants|variables", &weights_,
          "How a SavedModel result holds its weights"},
         {"--checkpoint", "PREFIX", &job_.checkpoint_prefix, "Where the variables' values are"},
+        {"--data", "FILE.npz", &job_.samples_path, "Samples of the inputs, from numpy.savez"},
         {"--report", "FILE", &report_path_, "Write the full report as JSON"},
         {"--html", "FILE", &page_path_, "Write the report as one page, with drawings"},
         {"--diff", "", &print_diff_, "Print what each rewrite did"},

@@ -16,6 +16,9 @@ inline constexpr absl::string_view kFingerprintPart = "fingerprint.pb";
 inline constexpr absl::string_view kKerasMetadataPart = "keras_metadata.pb";
 inline constexpr absl::string_view kAssetFolders[] = {"assets", "assets.extra"};
 
+// The samples that a model of any format may bring.
+inline constexpr absl::string_view kSamplesPart = "data/samples.npz";
+
 // A checkpoint's parts are one of these prefixes, followed by kIndexSuffix or by
 // kShardSuffix and "00000-of-00002".
 inline constexpr absl::string_view kVariablesPrefix = "variables/variables";

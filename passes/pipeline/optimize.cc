@@ -13,6 +13,7 @@
 #include "passes/base/status_macros.h"
 #include "passes/base/version.h"
 #include "passes/io/model_format.h"
+#include "passes/io/part_names.h"
 #include "passes/io/saved_model/saved_state.h"
 #include "passes/io/saved_model/serving.h"
 #include "passes/ir/verifier.h"
@@ -25,6 +26,7 @@
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
 #include "passes/pipeline/work_estimate.h"
+#include "passes/runtime/samples.h"
 #include "passes/transforms/freeze/unfrozen_state.h"
 #include "passes/transforms/passes.h"
 #include "passes/transforms/saved_objects/layout.h"
@@ -79,6 +81,11 @@ absl::StatusOr<LiftedObjects> Lift(const v1::OptimizeOptions& options, Model& mo
   return lifted;
 }
 
+size_t SizeWithoutSamples(const ModelBytes& bytes) {
+  const auto samples = std::ranges::find(bytes.parts, kSamplesPart, &ModelBytes::Part::name);
+  return bytes.size() - (samples == bytes.parts.end() ? 0 : samples->bytes.size());
+}
+
 // `why_no_objects` is empty, or the failure of a run that tried to keep the model's objects.
 absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions& options,
                               const Environment& environment, absl::string_view why_no_objects) {
@@ -91,7 +98,7 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   v1::Report report;
   report.set_graphfold_version(std::string(Version()));
   report.set_simd_target(SimdTarget());
-  *report.mutable_before() = Summarize(model, bytes.size());
+  *report.mutable_before() = Summarize(model, SizeWithoutSamples(bytes));
 
   Findings findings;
   if (model.saved != nullptr) findings.notes = model.saved->notes;
@@ -102,6 +109,9 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
   PassRunner runner(model, environment, !options.omit_diffs(), findings, report);
   GF_RETURN_IF_ERROR(SetInputs(options, model, runner));
   InferInputs(model);
+  GF_ASSIGN_OR_RETURN(model.samples, Samples::Of(bytes, environment.resources));
+  // Samples that do not fit are refused before any pass has run.
+  GF_RETURN_IF_ERROR(FeedsOf(model, environment.resources).status());
   std::optional<LiftedObjects> lifted;
   if (!why_no_objects.empty()) {
     findings.notes.push_back(absl::StrCat("The result offers only the model's signatures, because ",

@@ -14,6 +14,7 @@ LAYERS = [
     "passes/analysis",
     "passes/rewrite",
     "passes/io",
+    "passes/runtime",
     "passes/transforms/simplify",
     "passes/transforms/layout",
     "passes/transforms/control_flow",
@@ -72,7 +73,7 @@ def test_no_layer_includes_a_later_one():
         # Readers and writers convert, and edit nothing.
         ("passes/io/", r"^passes/rewrite/"),
         ("client/", r"^server/"),
-        ("client/", r"^passes/(ir|ops|analysis|rewrite|transforms)/"),
+        ("client/", r"^passes/(ir|ops|analysis|rewrite|runtime|transforms)/"),
     ],
 )
 def test_a_folder_does_without(folder, forbidden):
