@@ -18,7 +18,7 @@ graphfold_library(affine transforms/affine graphfold_simplify)
 graphfold_library(convolutions transforms/convolutions graphfold_affine)
 graphfold_library(spellings transforms/spellings graphfold_affine)
 graphfold_library(training transforms/training graphfold_affine graphfold_control_flow)
-graphfold_library(quantize transforms/quantize graphfold_simplify graphfold_runtime)
+graphfold_library(quantize transforms/quantize graphfold_affine graphfold_runtime)
 graphfold_library(compat transforms/compat graphfold_convolutions)
 graphfold_library(pipeline pipeline graphfold_saved_objects graphfold_training graphfold_quantize
   graphfold_compat graphfold_layout graphfold_spellings graphfold_config_protos)

@@ -31,8 +31,7 @@ class Window {
   static std::optional<Window> Of(const Node& node, const Shape& input, const Shape& output,
                                   absl::Span<const int64_t> taps) {
     const size_t first_axis = HasChannelsFirst(node) ? 2 : 1;
-    const auto item = [&](absl::string_view attr, size_t index, int64_t absent) {
-      const absl::Span<const int64_t> list = node.IntsAttr(attr);
+    const auto item = [](absl::Span<const int64_t> list, size_t index, int64_t absent) {
       return index < list.size() ? list[index] : absent;
     };
     Window window;
@@ -41,9 +40,9 @@ class Window {
       slide = {input[1 + i],
                output[1 + i],
                taps[i],
-               item("strides", first_axis + i, 1),
-               item("dilations", first_axis + i, 1),
-               item("explicit_paddings", 2 * (first_axis + i), 0)};
+               item(node.IntsAttr("strides"), first_axis + i, 1),
+               item(node.IntsAttr("dilations"), first_axis + i, 1),
+               item(ListedPadding(node), 2 * (first_axis + i), 0)};
       for (const int64_t number : {slide.taps, slide.stride, slide.dilation}) {
         if (number < 1 || number > kLargestWindow) return std::nullopt;
       }
@@ -175,6 +174,11 @@ Tensors Pool(const Evaluation& op, Op combining, bool averages) {
 }
 
 }  // namespace
+
+absl::Span<const int64_t> ListedPadding(const Node& node) {
+  const absl::Span<const int64_t> of_int8_op = node.IntsAttr("padding_list");
+  return of_int8_op.empty() ? node.IntsAttr("explicit_paddings") : of_int8_op;
+}
 
 Tensors Convolve(const Evaluation& op) {
   const Tensor& filter = op.inputs[1];

@@ -5,6 +5,9 @@
 // How the runtime computes layers and pools, on floats.
 namespace graphfold::run {
 
+// The zeros before and after each axis, if an op lists them.
+absl::Span<const int64_t> ListedPadding(const Node& node);
+
 // These four read the window from the attributes, and the output's shape from `shapes[0]`.
 Tensors Convolve(const Evaluation& op);
 Tensors ConvolveDepthwise(const Evaluation& op);

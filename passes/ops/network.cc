@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "passes/ops/einsum.h"
 #include "passes/ops/families.h"
+#include "passes/ops/int8_runs.h"
 #include "passes/ops/layer_runs.h"
 
 namespace graphfold {
@@ -30,8 +31,7 @@ struct ImageAxes {
 
 // The shape of a convolution's or a pool's output, but for its channels.
 PartialShape Slide(const Operands& in, const ImageAxes& axes, const Shape& window) {
-  const auto item = [&](absl::string_view attr, size_t index, int64_t absent) {
-    const absl::Span<const int64_t> list = in.node.IntsAttr(attr);
+  const auto item = [](absl::Span<const int64_t> list, size_t index, int64_t absent) {
     return index < list.size() ? std::max(list[index], kUnknownSize) : absent;
   };
   if (in.node.StringAttr("data_format") == "NCHW_VECT_C") return std::nullopt;
@@ -40,24 +40,25 @@ PartialShape Slide(const Operands& in, const ImageAxes& axes, const Shape& windo
     const size_t axis = axes.first_spatial + i;
     int64_t places = shape[axis];
     if (in.node.StringAttr("padding") != "SAME") {
-      places = AddSizes(AddSizes(places, item("explicit_paddings", 2 * axis, 0)),
-                        item("explicit_paddings", 2 * axis + 1, 0));
+      places = AddSizes(AddSizes(places, item(run::ListedPadding(in.node), 2 * axis, 0)),
+                        item(run::ListedPadding(in.node), 2 * axis + 1, 0));
       const int64_t reach =
-          window[i] < 1 ? kUnknownSize : MultiplySizes(window[i] - 1, item("dilations", axis, 1));
+          window[i] < 1
+              ? kUnknownSize
+              : MultiplySizes(window[i] - 1, item(in.node.IntsAttr("dilations"), axis, 1));
       places = reach == 0 || (reach > 0 && places > reach) ? places - reach : kUnknownSize;
     }
-    shape[axis] = DivideSize(places, item("strides", axis, kUnknownSize));
+    shape[axis] = DivideSize(places, item(in.node.IntsAttr("strides"), axis, kUnknownSize));
   }
   return shape;
 }
 
-template <int kSpatialAxes>
+template <int kSpatialAxes, bool kIsDepthwise = false>
 PartialShape Convolve(const Operands& in) {
   const ImageAxes axes(in.node, kSpatialAxes);
   const Shape filter = in.Ranked(1, axes.rank);
   PartialShape shape = Slide(in, axes, filter);
-  const bool depthwise = in.node.op() == Op::kDepthwiseConv2dNative;
-  if (shape) (*shape)[axes.channels] = MultiplySizes(filter.back(), depthwise ? filter[2] : 1);
+  if (shape) (*shape)[axes.channels] = MultiplySizes(filter.back(), kIsDepthwise ? filter[2] : 1);
   return shape;
 }
 
@@ -229,16 +230,24 @@ OpRecord Pool(Op op, ShapeRule rule, Crossing::Commutes commutes, Evaluator run)
   return record;
 }
 
+OpRecord Quantizer(std::vector<Op> ops, ShapeRule rule, Evaluator run = nullptr) {
+  return {.ops = std::move(ops), .traits = kQuantizes, .shape = rule, .run = run};
+}
+
 // TensorFlow has about a hundred, and all say so in their names.
-std::vector<Op> QuantizersBesides(const std::vector<Op>& described) {
-  std::vector<Op> ops;
+std::vector<OpRecord> WithOtherQuantizers(std::vector<OpRecord> records) {
+  std::vector<Op> others;
   for (int index = 0; index < static_cast<int>(Op::kNotInTable); ++index) {
     const auto op = static_cast<Op>(index);
+    const auto describes = [op](const OpRecord& record) {
+      return std::ranges::count(record.ops, op) > 0;
+    };
     const bool quantizes =
         absl::StrContains(NameOf(op), "Quant") || absl::StrContains(NameOf(op), "quantiz");
-    if (quantizes && std::ranges::count(described, op) == 0) ops.push_back(op);
+    if (quantizes && std::ranges::none_of(records, describes)) others.push_back(op);
   }
-  return ops;
+  records.push_back(Quantizer(std::move(others), nullptr));
+  return records;
 }
 
 }  // namespace
@@ -246,16 +255,10 @@ std::vector<Op> QuantizersBesides(const std::vector<Op>& described) {
 std::vector<OpRecord> NetworkOps() {
   using enum Op;
   using Kind = LayerForm::Kind;
-  const std::vector<Op> roundings = {kDequantize,
-                                     kFakeQuantWithMinMaxArgs,
-                                     kFakeQuantWithMinMaxVars,
-                                     kFakeQuantWithMinMaxVarsPerChannel,
-                                     kQuantizeAndDequantizeV2,
-                                     kQuantizeAndDequantizeV4};
-  return {
+  return WithOtherQuantizers({
       Layer({kConv2D}, OneShape<shape::Convolve<2>>, {Kind::kConvolution, 4}, run::Convolve),
       Layer({kConv3D}, OneShape<shape::Convolve<3>>, {Kind::kConvolution, 5}, run::Convolve),
-      Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2>>, {Kind::kDepthwise, 4},
+      Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2, true>>, {Kind::kDepthwise, 4},
             run::ConvolveDepthwise),
       Layer({kConv2DBackpropInput}, OneShape<shape::ConvolveTransposed<2>>,
             {Kind::kTransposed, 4, 2}),
@@ -290,9 +293,20 @@ std::vector<OpRecord> NetworkOps() {
       WithAxes({AxisForm::kDataFormat},
                {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3}, kBatchNorm, SameShape}),
       {{kBatchNormWithGlobalNormalization}, kBatchNorm, SameShape},
-      {roundings, kQuantizes, SameShape},
-      {QuantizersBesides(roundings), kQuantizes},
-  };
+      Quantizer(
+          {kFakeQuantWithMinMaxArgs, kFakeQuantWithMinMaxVars, kFakeQuantWithMinMaxVarsPerChannel,
+           kQuantizeAndDequantizeV2, kQuantizeAndDequantizeV4},
+          SameShape),
+      Quantizer({kQuantizeV2}, SameShape, run::Quantize),
+      Quantizer({kDequantize}, SameShape, run::Dequantize),
+      Quantizer(
+          {kQuantizedConv2DWithBiasAndRequantize, kQuantizedConv2DWithBiasAndReluAndRequantize,
+           kQuantizedConv2DWithBiasSumAndReluAndRequantize},
+          OneShape<shape::Convolve<2>>, run::ConvolveInt8),
+      Quantizer({kQuantizedDepthwiseConv2DWithBiasAndReluAndRequantize},
+                OneShape<shape::Convolve<2, true>>, run::ConvolveInt8),
+      Quantizer({kQuantizedAvgPool, kQuantizedMaxPool}, OneShape<shape::Pool<2>>, run::PoolInt8),
+  });
 }
 
 }  // namespace graphfold

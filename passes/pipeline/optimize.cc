@@ -145,6 +145,8 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     *report.mutable_before()->mutable_work() = *work_before;
     *report.mutable_after()->mutable_work() = *work_after;
   }
+  if (findings.quantization)
+    ReportQuantization(*findings.quantization, *report.mutable_quantization());
   report.mutable_inputs()->Add(model.inputs.begin(), model.inputs.end());
   report.mutable_outputs()->Add(model.outputs.begin(), model.outputs.end());
   absl::flat_hash_set<absl::string_view> said;

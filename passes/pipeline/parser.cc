@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
@@ -184,7 +185,10 @@ class Expander {
   absl::Status Unknown(absl::string_view name, const Scanner& scanner) const {
     if (IsUnsupportedTransform(name)) {
       return scanner.ErrorAt(name.data(), "graphfold does not offer the Graph Transform Tool's ",
-                             Quoted(name));
+                             Quoted(name),
+                             absl::StrContains(name, "quantiz")
+                                 ? "; use quantize_int8(cpu=vnni) or (cpu=avx2), with --data"
+                                 : "");
     }
     NearestName nearest(name);
     for (const PassDef& pass : Passes()) nearest.Consider(pass.name);

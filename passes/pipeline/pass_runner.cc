@@ -13,6 +13,7 @@
 #include "passes/pipeline/report.h"
 #include "passes/rewrite/overwritten_buffers.h"
 #include "passes/rewrite/pass_context.h"
+#include "passes/transforms/quantize/moments.h"
 #include "passes/transforms/simplify/pruning.h"
 
 namespace graphfold {
@@ -60,6 +61,7 @@ absl::Status RunOnAllBodies(const PassDef& pass, PassRunState& run) {
 absl::Status RunOnGraphs(const PassDef& pass, PassRunState& run) {
   Model& model = run.model;
   MarkOverwrittenBuffers(model.graph, FunctionsWriteInPlace(model));
+  if (run.findings.moments) GF_RETURN_IF_ERROR(run.EditGraph(nullptr, NoteMoments));
   GF_RETURN_IF_ERROR(run.EditGraph(nullptr, pass.run));
   if (pass.reach == PassDef::Reach::kCalledBodies) GF_RETURN_IF_ERROR(RunOnCalledBodies(pass, run));
   if (pass.reach == PassDef::Reach::kAllBodies) GF_RETURN_IF_ERROR(RunOnAllBodies(pass, run));
@@ -116,6 +118,8 @@ absl::Status PassRunner::RepeatUntilStable(absl::Span<const PassCall> cycle) {
 }
 
 absl::Status PassRunner::RunPipeline(absl::Span<const PassCall> calls) {
+  const auto reads_moments = [](const PassCall& call) { return call.pass->reads_moments; };
+  if (std::ranges::any_of(calls, reads_moments)) findings_.moments.emplace();
   for (size_t i = 0; i < calls.size(); ++i) {
     if (environment_.on_progress) {
       v1::Progress progress;

@@ -35,6 +35,11 @@ PassDef Dictated(PassDef pass) {
   return pass;
 }
 
+PassDef ReadingMoments(PassDef pass) {
+  pass.reads_moments = true;
+  return pass;
+}
+
 }  // namespace
 
 absl::Span<const PassDef> Passes() {
@@ -91,6 +96,15 @@ absl::Span<const PassDef> Passes() {
                       "Makes the ops of one floating type compute in float.",
                       {{"from", kString, "half"}, {"to", kString, "float"}},
                       kChangesValues}),
+      ReadingMoments(
+          {"quantize_int8",
+           QuantizeInt8,
+           "Makes layers compute in 8 bits, as far as the noise allows and the speed gains.",
+           {Required("cpu"),
+            {"min_sqnr", kFloat, "20"},
+            {"input_min", kFloat},
+            {"input_max", kFloat}},
+           kChangesValues}),
       {"use_moving_averages",
        UseMovingAverages,
        "Makes a batch norm in training mode use its moving averages.",
@@ -143,11 +157,11 @@ absl::Span<const PassDef> Passes() {
        "Merges a ResizeBilinear into the Conv2D after it."},
       {"fuse_resize_pad_and_conv", FuseResizePadAndConv,
        "Merges a ResizeBilinear and a MirrorPad into the Conv2D after them."},
-      {"quantize_weights",
-       QuantizeWeights,
-       "Stores large float constants as 8 bits, behind a Dequantize.",
-       {{"minimum_size", kInt, "1024"}},
-       kChangesValues},
+      ReadingMoments({"quantize_weights",
+                      QuantizeWeights,
+                      "Stores large float constants as 8 bits.",
+                      {{"minimum_size", kInt, "1024"}, {"per_channel", kBool, "false"}},
+                      kChangesValues}),
       {"round_weights",
        RoundWeights,
        "Snaps float constants to evenly spaced levels, so that the file compresses.",

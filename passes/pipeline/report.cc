@@ -79,4 +79,21 @@ void ReportDiff(absl::Span<const Journal::Rewrite> rewrites, v1::PassReport& rep
   }
 }
 
+void ReportQuantization(const Findings::Quantization& found, v1::Quantization& quantization) {
+  quantization.set_cpu(found.cpu);
+  quantization.set_requirement(found.requirement);
+  if (found.sqnr_db) quantization.set_sqnr_db(*found.sqnr_db);
+  quantization.set_calibration_samples(found.calibration_samples);
+  quantization.set_test_samples(found.test_samples);
+  quantization.set_is_guess(found.is_guess);
+  for (const Findings::Precision& precision : found.layers) {
+    v1::Quantization::Layer& layer = *quantization.add_layers();
+    layer.set_node(precision.node);
+    layer.set_op(precision.op);
+    layer.set_is_int8(precision.reason.empty());
+    if (precision.sqnr_db) layer.set_sqnr_db(*precision.sqnr_db);
+    layer.set_reason(precision.reason);
+  }
+}
+
 }  // namespace graphfold

@@ -4,6 +4,7 @@
 
 #include "graphfold/v1/report.pb.h"
 #include "passes/ir/model.h"
+#include "passes/rewrite/findings.h"
 #include "passes/rewrite/journal.h"
 
 namespace graphfold {
@@ -14,5 +15,7 @@ v1::GraphSize SizeOf(const Model& model);
 v1::GraphSummary Summarize(const Model& model, size_t model_bytes);
 
 void ReportDiff(absl::Span<const Journal::Rewrite> rewrites, v1::PassReport& report);
+
+void ReportQuantization(const Findings::Quantization& found, v1::Quantization& quantization);
 
 }  // namespace graphfold

@@ -21,6 +21,7 @@ absl::Status FreezeVariables(PassContext& context);
 absl::Status InlineFunctions(PassContext& context);
 absl::Status LowerBatchNorms(PassContext& context);
 absl::Status PushMulIntoConv(PassContext& context);
+absl::Status QuantizeInt8(PassContext& context);
 absl::Status RemoveDropout(PassContext& context);
 absl::Status RemoveIdentities(PassContext& context);
 absl::Status RemoveTrainingLeftovers(PassContext& context);

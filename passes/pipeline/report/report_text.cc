@@ -145,7 +145,10 @@ std::string Headline(const v1::Report& report, const Palette& palette) {
 
 std::string ReportText(const v1::Report& report, const Palette& palette) {
   std::vector<std::string> sections = {PassTable(report, palette), OpTable(report, palette),
-                                       WorkTable(report, palette), Notes(report, palette)};
+                                       WorkTable(report, palette)};
+  if (report.has_quantization())
+    sections.push_back(QuantizationText(report.quantization(), palette));
+  sections.push_back(Notes(report, palette));
   for (const RemarkGroup& group : RemarksByReason(report)) {
     sections.push_back(GroupText(group, palette));
   }

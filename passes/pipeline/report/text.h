@@ -26,4 +26,6 @@ std::string ComparisonText(const v1::Comparison& comparison, const Palette& pale
 // Each pass with its parameters, and each named pipeline with its passes.
 std::string PassListText(const v1::ListPassesResponse& list, const Palette& palette);
 
+std::string QuantizationText(const v1::Quantization& quantization, const Palette& palette);
+
 }  // namespace graphfold

@@ -52,6 +52,17 @@ Tensor AsTensor(const ChannelFactors& scaling, const Shape& weights, DType dtype
   return Tensor::OfDoubles(dtype, shape, scaling.factors);
 }
 
+// These nodes keep their names, but not their values.
+void ForgetChangedMoments(const FoldPlan& plan, Findings& findings) {
+  if (!findings.moments) return;
+  if (plan.backward) {
+    for (const Absorption& absorption : plan.absorptions)
+      findings.moments->erase(absorption.layer.node->name());
+  } else {
+    for (const Step& step : plan.steps) findings.moments->erase(step.node->name());
+  }
+}
+
 }  // namespace
 
 const Node& FoldApplier::AddConstant(absl::string_view name, StoredTensor value,
@@ -146,6 +157,7 @@ void FoldApplier::Respell(const Step& step, Op op, absl::string_view suffix,
 void FoldApplier::Apply(const FoldPlan& plan) {
   Rewriter& rewriter = context_.rewriter();
   const Absorption& first = plan.absorptions.front();
+  ForgetChangedMoments(plan, context_.findings());
   for (const Step& step : plan.steps) {
     rewriter.Redefine(*step.node, Typed(Op::kIdentity, first.layer.dtype, {step.input()}));
     KeepAnchors(step, plan.backward ? first.anchors : NodeList(), rewriter);

@@ -135,6 +135,12 @@ std::vector<double> Layer::ResponseTo(const Tensor& weights, absl::Span<const do
   return response;
 }
 
+bool Layer::RespondsToMeans(const Shape& weights, int64_t channels) const {
+  const bool is_plain = kind == Kind::kMatrix ? weights.size() == 2 : kind != Kind::kTransposed;
+  return is_plain && input_channel_axis == -1 && output_axes == 1 && channels > 0 &&
+         OutputChannels(weights) && Reads(weights, channels);
+}
+
 bool Layer::SeesPadding(const Shape& weights) const {
   const bool one_tap =
       std::all_of(weights.begin(), weights.end() - 2, [](int64_t size) { return size == 1; });

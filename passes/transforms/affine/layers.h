@@ -43,6 +43,8 @@ struct Layer {
   // What adding `shift` to each input channel adds to each output channel, where
   // no padding is read.
   std::vector<double> ResponseTo(const Tensor& weights, absl::Span<const double> shift) const;
+  // Whether ResponseTo() takes these weights, and a value for each of `channels` on the last axis.
+  bool RespondsToMeans(const Shape& weights, int64_t channels) const;
   // Whether some output sees fewer inputs than the filter has taps.
   bool SeesPadding(const Shape& weights) const;
 

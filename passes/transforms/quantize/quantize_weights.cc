@@ -7,6 +7,7 @@
 #include "passes/base/status_macros.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/quantize/float_weights.h"
+#include "passes/transforms/quantize/weights_per_channel.h"
 
 namespace graphfold {
 namespace {
@@ -53,6 +54,8 @@ absl::Status Quantize(const Node& node, const FloatWeights& weights, PassContext
 absl::Status QuantizeWeights(PassContext& context) {
   const int64_t minimum_size = *context.arguments().Int("minimum_size");
   if (minimum_size < 0) return InvalidArgument("minimum_size must not be negative");
+  if (*context.arguments().Bool("per_channel"))
+    return QuantizeWeightsPerChannel(minimum_size, context);
   for (const Node* node : context.graph().Nodes()) {
     GF_RETURN_IF_ERROR(context.CheckLimits());
     // A scalar would become two scalars and more, and the ranges of an earlier run are scalars.

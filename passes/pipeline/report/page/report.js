@@ -139,6 +139,28 @@ function showEnds() {
   show("ends", ...list("Inputs: ", report.inputs), ...list("Outputs: ", report.outputs));
 }
 
+/** The noisiest layers come first, and those that were not measured last. */
+function showInt8() {
+  if (!report.quantization) return;
+  const { layers = [], sqnr_db: total, is_guess: isGuess, test_samples: samples, requirement } = report.quantization;
+  const decibels = (value) => (value === undefined ? "" : `${value.toFixed(1)} dB`);
+  const noise = (layer) => 10 ** (-(layer.sqnr_db ?? Infinity) / 10);
+  const sorted = [...layers].sort((a, b) => noise(b) - noise(a));
+  const rows = sorted.map((layer) => [
+    layer.node, layer.is_int8 ? "int8" : `float: ${layer.reason}`, decibels(layer.sqnr_db),
+    bar(noise(layer) / noise(sorted[0]), layer.is_int8 ? "" : "before"),
+  ]);
+  const inInt8 = layers.filter((layer) => layer.is_int8).length;
+  const basis = isGuess ? "a guess" : `on ${counted(samples, "sample")} that set no range`;
+  show(
+    "int8",
+    html("h2", {}, `int8: ${count(inInt8)} of ${counted(layers.length, "layer")}`),
+    line("Signal over noise: ", total === undefined ? "" : `${decibels(total)}, ${basis}`),
+    inInt8 > 0 ? html("p", {}, requirement) : "",
+    table(["Layer", "Runs in", "Alone", "Noise"], rows),
+  );
+}
+
 function showPasses() {
   const longest = Math.max(...report.passes.map((pass) => pass.seconds ?? 0));
   const rows = report.passes.map((pass) => [
@@ -214,6 +236,7 @@ function showMatches(text) {
 
 showHeadline();
 showEnds();
+showInt8();
 showChanges();
 showPasses();
 showOps();
