@@ -75,32 +75,54 @@ void AddToPartOfTile(const float* left, const float* right, const ProductSizes& 
     std::copy_n(whole + row * kTileColumns, part.columns, out + row * part.out_stride);
 }
 
+// Lays one row of the right matrix into the panels, each of which holds the columns of a tile.
+void Pack(const MatrixView& right, int64_t row, int64_t columns, int64_t panel_size, float* out) {
+  for (int64_t column = 0; column < columns; column += kTileColumns, out += panel_size) {
+    if (right.column_stride == 1 && columns - column >= kTileColumns) {
+      hwy::CopyBytes<kTileColumns * sizeof(float)>(right.At(row, column), out);
+    } else {
+      right(row, column, std::min(kTileColumns, columns - column), out);
+    }
+  }
+}
+
+// With few rows on the left, waiting for the weights would take as long as multiplying by them.
+void Prefetch(const MatrixView& right, int64_t row, int64_t columns) {
+  constexpr int64_t kFloatsInLine = 16;
+  for (int64_t column = 0; column < columns && right.column_stride == 1; column += kFloatsInLine)
+    __builtin_prefetch(right.At(row, column), 0, 2);
+}
+
 }  // namespace
 
 // Computes the block of the result that starts at this row and column, and at `out`.
 void MultiplyBlock(const ProductSizes& block, int64_t first_row, int64_t first_column,
-                   RowReader left, RowReader right, float* out, const Cancellation& cancellation) {
+                   RowReader left, const MatrixView& right, float* out,
+                   const Cancellation& cancellation) {
   const int64_t panel_size = std::min(block.terms, kBlockTerms) * kTileColumns;
   const int64_t panel_count = hwy::DivCeil(block.columns, kTileColumns);
   std::vector<float> storage((panel_count * panel_size) + kLanes);
   void* start = storage.data();
   size_t room = storage.size() * sizeof(float);
   auto* panels = static_cast<float*>(std::align(kLanes * sizeof(float), 1, start, room));
+  const MatrixView weights = {right.At(0, first_column), right.row_stride, right.column_stride};
+  const int64_t rows_per_tile =
+      hwy::DivCeil(kBlockTerms, panel_count * hwy::DivCeil(block.rows, kTileRows));
   float strip[kTileRows * kBlockTerms] = {};
   for (int64_t done = 0; done < block.terms && cancellation.Check().ok(); done += kBlockTerms) {
     const int64_t terms = std::min(kBlockTerms, block.terms - done);
-    for (int64_t term = 0; term < terms; ++term) {
-      for (int64_t column = 0; column < block.columns; column += kTileColumns) {
-        right(done + term, first_column + column, std::min(kTileColumns, block.columns - column),
-              panels + column / kTileColumns * panel_size + term * kTileColumns);
-      }
-    }
+    for (int64_t term = 0; term < terms; ++term)
+      Pack(weights, done + term, block.columns, panel_size, panels + term * kTileColumns);
+    int64_t ahead = done + terms;
+    const int64_t next_end = std::min(ahead + kBlockTerms, block.terms);
     for (int64_t row = 0; row < block.rows; row += kTileRows) {
       const int64_t rows = std::min(kTileRows, block.rows - row);
       for (int64_t i = 0; i < rows; ++i)
         left(first_row + row + i, done, terms, strip + i * kBlockTerms);
       for (int64_t column = 0; column < block.columns; column += kTileColumns) {
         const int64_t columns = std::min(kTileColumns, block.columns - column);
+        for (int64_t i = 0; i < rows_per_tile && ahead < next_end; ++i, ++ahead)
+          Prefetch(weights, ahead, block.columns);
         AddToPartOfTile(strip, panels + column / kTileColumns * panel_size,
                         {rows, terms, columns, block.out_stride}, done == 0,
                         out + row * block.out_stride + column);
@@ -137,7 +159,7 @@ HWY_EXPORT(MultiplyBlock);
 HWY_EXPORT(SumRows);
 
 void MatrixView::operator()(int64_t row, int64_t first, int64_t count, float* out) const {
-  const char* start = data + (row * row_stride + first * column_stride) * sizeof(float);
+  const char* start = At(row, first);
   if (column_stride == 1) {
     std::memcpy(out, start, count * sizeof(float));
     return;
@@ -146,8 +168,8 @@ void MatrixView::operator()(int64_t row, int64_t first, int64_t count, float* ou
     std::memcpy(out + i, start + i * column_stride * sizeof(float), sizeof(float));
 }
 
-void MultiplyMatrices(const ProductSizes& sizes, RowReader left, RowReader right, float* out,
-                      const Resources& resources) {
+void MultiplyMatrices(const ProductSizes& sizes, RowReader left, const MatrixView& right,
+                      float* out, const Resources& resources) {
   constexpr int64_t kBlockRows = 408;
   constexpr int64_t kBlockColumns = 256;
   for (int64_t row = 0; row < sizes.rows && sizes.terms == 0; ++row)

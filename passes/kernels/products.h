@@ -15,6 +15,10 @@ struct MatrixView {
   // Copies `count` elements of a row, from the column `first` on.
   void operator()(int64_t row, int64_t first, int64_t count, float* out) const;
 
+  const char* At(int64_t row, int64_t column) const {
+    return data + (row * row_stride + column * column_stride) * sizeof(float);
+  }
+
   const char* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
@@ -33,8 +37,8 @@ struct ProductSizes {
 };
 
 // Writes `left` times `right`. It stops early if the request is cancelled.
-void MultiplyMatrices(const ProductSizes& sizes, RowReader left, RowReader right, float* out,
-                      const Resources& resources);
+void MultiplyMatrices(const ProductSizes& sizes, RowReader left, const MatrixView& right,
+                      float* out, const Resources& resources);
 
 struct RowPair {
   const float* a;

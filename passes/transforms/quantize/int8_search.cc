@@ -1,44 +1,82 @@
 #include "passes/transforms/quantize/int8_search.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace graphfold {
 namespace {
 
-// The samples on which each layer is measured by itself: the first, and the next that fall short.
-constexpr int kMostSurveys = 3;
+// Each layer is measured by itself on the worst samples: on as many as take this many
+// multiply-adds, but on one at least.
+constexpr double kSurveyProducts = 1e11;
+constexpr double kMostSurveys = 4;
+// A sample that holds by so many decibels still does once more layers stay in float.
+constexpr double kSafeMargin = 3;
 
 class Search {
  public:
-  Search(Int8Plan plan, Int8Cpu cpu, double min_sqnr, const NoiseMeter& meter)
-      : all_(plan), choice_{std::move(plan)}, cpu_(cpu), min_sqnr_(min_sqnr), meter_(meter) {}
+  Search(Int8Plan plan, const Int8Goal& goal, const NoiseMeter& meter)
+      : choice_{std::move(plan)}, goal_(goal), meter_(meter), noise_(meter.sample_count()) {}
 
   absl::StatusOr<Int8Choice> Run() && {
-    choice_.noise.resize(meter_.sample_count());
-    GF_RETURN_IF_ERROR(Survey(0));
+    std::vector<size_t> samples(meter_.sample_count());
+    std::iota(samples.begin(), samples.end(), 0);
+    for (const size_t sample : samples) GF_RETURN_IF_ERROR(Measure(sample));
+    std::ranges::stable_sort(samples, {}, [&](size_t sample) { return MarginOf(noise_[sample]); });
+    GF_RETURN_IF_ERROR(Survey(samples));
     // It goes round the samples until all have held in a row.
-    for (size_t held = 0, turn = 0; held < meter_.sample_count(); ++held, ++turn) {
-      const size_t sample = turn % meter_.sample_count();
-      GF_ASSIGN_OR_RETURN(choice_.noise[sample], meter_.Measure(choice_.plan, sample));
-      if (Holds(choice_.noise[sample])) continue;
-      if (turn > 0 && surveys_ < kMostSurveys) GF_RETURN_IF_ERROR(Survey(sample));
+    for (size_t held = 0, turn = 0; held < samples.size(); ++held, ++turn) {
+      const size_t sample = samples[turn % samples.size()];
+      if (MarginOf(noise_[sample]) < kSafeMargin) GF_RETURN_IF_ERROR(Measure(sample));
+      if (MarginOf(noise_[sample]) >= 0) continue;
       GF_RETURN_IF_ERROR(DropNoisiest(sample));
       held = 0;
     }
-    for (const Int8Layer* layer : all_.layers()) choice_.ratios[layer] /= surveys_;
+    for (size_t sample = samples.size() - goal_.test_samples; sample < samples.size(); ++sample) {
+      GF_RETURN_IF_ERROR(Measure(sample));
+      choice_.noise.Add(noise_[sample].noise);
+    }
     return std::move(choice_);
   }
 
  private:
-  bool Holds(const Noise& noise) const {
-    return noise.Ratio() == 0 || Decibels(noise.Ratio()) >= min_sqnr_;
+  struct Measurement {
+    Noise noise;
+    // The plan only ever shrinks, so its size tells whether this is still true of it.
+    size_t layers = 0;
+  };
+
+  double MarginOf(const Measurement& measured) const {
+    return measured.layers == 0 ? kSafeMargin : Decibels(measured.noise.Ratio()) - goal_.min_sqnr;
   }
 
-  absl::Status Survey(size_t sample) {
-    GF_ASSIGN_OR_RETURN(const std::vector<double> ratios, meter_.MeasureEach(all_, sample));
-    for (size_t i = 0; i < ratios.size(); ++i) choice_.ratios[all_.layers()[i]] += ratios[i];
-    ++surveys_;
+  absl::StatusOr<Measurement> Measure(const Int8Plan& plan, size_t sample) const {
+    GF_ASSIGN_OR_RETURN(Noise noise, meter_.Measure(plan, sample));
+    return Measurement{std::move(noise), plan.layers().size()};
+  }
+
+  absl::Status Measure(size_t sample) {
+    if (noise_[sample].layers == choice_.plan.layers().size()) return absl::OkStatus();
+    GF_ASSIGN_OR_RETURN(noise_[sample], Measure(choice_.plan, sample));
+    return absl::OkStatus();
+  }
+
+  absl::Status Survey(absl::Span<const size_t> worst_first) {
+    const std::vector<const Int8Layer*>& layers = choice_.plan.layers();
+    if (layers.empty()) return absl::OkStatus();
+    double products = 1;
+    for (size_t i = 0; i < layers.size(); ++i)
+      products += layers[i]->products * static_cast<double>(i + 1);
+    const auto count =
+        static_cast<size_t>(std::clamp(kSurveyProducts / products, 1.0, kMostSurveys));
+    const absl::Span<const size_t> samples = worst_first.subspan(0, count);
+    for (const size_t sample : samples) {
+      GF_ASSIGN_OR_RETURN(const std::vector<double> ratios,
+                          meter_.MeasureEach(choice_.plan, sample));
+      for (size_t i = 0; i < layers.size(); ++i)
+        choice_.ratios[layers[i]] += ratios[i] / static_cast<double>(samples.size());
+    }
     return absl::OkStatus();
   }
 
@@ -48,38 +86,41 @@ class Search {
     std::ranges::stable_sort(order, std::greater<>(),
                              [&](const Int8Layer* layer) { return choice_.ratios[layer]; });
     const auto without = [&](size_t count) {
-      return choice_.plan.Without(absl::MakeSpan(order).first(count)).Profitable(cpu_);
+      return choice_.plan.Without(absl::MakeSpan(order).first(count)).Profitable(goal_.cpu);
     };
     size_t too_few = 0;
     size_t enough = order.size();
-    choice_.noise[sample] = Noise();
+    noise_[sample] = {};
     while (too_few + 1 < enough) {
       // Mostly a few suffice, so the count doubles before it is halved.
       const size_t count = std::min(2 * too_few + 1, (too_few + enough) / 2);
-      GF_ASSIGN_OR_RETURN(const Noise noise, meter_.Measure(without(count), sample));
-      (Holds(noise) ? enough : too_few) = count;
-      if (Holds(noise)) choice_.noise[sample] = noise;
+      GF_ASSIGN_OR_RETURN(const Measurement measured, Measure(without(count), sample));
+      if (MarginOf(measured) >= 0) {
+        enough = count;
+        noise_[sample] = measured;
+      } else {
+        too_few = count;
+      }
     }
     choice_.plan = without(enough);
     std::copy_n(order.begin(), enough, std::back_inserter(choice_.noisy));
     return absl::OkStatus();
   }
 
-  const Int8Plan all_;
   Int8Choice choice_;
-  Int8Cpu cpu_;
-  double min_sqnr_;
+  const Int8Goal& goal_;
   const NoiseMeter& meter_;
-  int surveys_ = 0;
+  // The latest for each sample.
+  std::vector<Measurement> noise_;
 };
 
 }  // namespace
 
-absl::StatusOr<Int8Choice> ChooseInt8Layers(const std::vector<Int8Layer>& layers, Int8Cpu cpu,
-                                            double min_sqnr, const NoiseMeter& meter) {
+absl::StatusOr<Int8Choice> ChooseInt8Layers(const std::vector<Int8Layer>& layers,
+                                            const Int8Goal& goal, const NoiseMeter& meter) {
   std::vector<const Int8Layer*> all;
   for (const Int8Layer& layer : layers) all.push_back(&layer);
-  return Search(Int8Plan(std::move(all)).Profitable(cpu), cpu, min_sqnr, meter).Run();
+  return Search(Int8Plan(std::move(all)).Profitable(goal.cpu), goal, meter).Run();
 }
 
 }  // namespace graphfold

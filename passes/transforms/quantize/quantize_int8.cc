@@ -132,15 +132,12 @@ absl::Status QuantizeInt8(PassContext& context) {
       const NoiseMeter meter,
       NoiseMeter::Of(context.model(), std::move(calibration.outputs), std::move(samples),
                      std::move(calibration.answers), candidates.layers, context.resources()));
-  GF_ASSIGN_OR_RETURN(const Int8Choice choice,
-                      ChooseInt8Layers(candidates.layers, options.cpu, options.min_sqnr, meter));
+  const Int8Goal goal = {options.cpu, options.min_sqnr, static_cast<size_t>(held_back)};
+  GF_ASSIGN_OR_RETURN(const Int8Choice choice, ChooseInt8Layers(candidates.layers, goal, meter));
 
   summary.layers = Describe(candidates, choice, context.graph());
   if (!choice.plan.layers().empty()) {
-    Noise on_test_samples;
-    for (const Noise& noise : absl::MakeSpan(choice.noise).last(held_back))
-      on_test_samples.Add(noise);
-    if (held_back > 0) summary.sqnr_db = Decibels(on_test_samples.Ratio());
+    if (held_back > 0) summary.sqnr_db = Decibels(choice.noise.Ratio());
     NoteDoubts(summary, context);
   }
   context.findings().quantization = std::move(summary);
