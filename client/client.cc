@@ -98,6 +98,18 @@ void Upload(BlockingCall& call, const Request& header, const ModelRopes& model,
   call.CloseWrites();
 }
 
+// Fills in the header of a call on two models, and returns the parts to upload.
+ModelRopes PackPair(const ModelBytes& before, const ModelBytes& after, const auto& options,
+                    auto& header) {
+  ModelRopes both = AsRopes(before);
+  const ModelRopes second = AsRopes(after);
+  *header.mutable_before() = HeaderOf(both);
+  *header.mutable_after() = HeaderOf(second);
+  *header.mutable_options() = options;
+  both.parts.insert(both.parts.end(), second.parts.begin(), second.parts.end());
+  return both;
+}
+
 // Reads to the end of a call that answers with one message.
 absl::Status ReadResponse(BlockingCall& call, google::protobuf::MessageLite& response) {
   for (grpc::ByteBuffer message; call.Read(message);) {
@@ -182,7 +194,11 @@ absl::StatusOr<Optimized> Client::Optimize(const ModelBytes& model,
     Upload(call, request, ropes, observers);
     return download.ReadFrom(call, observers);
   }));
-  return std::move(download).Finish();
+  GF_ASSIGN_OR_RETURN(Optimized result, std::move(download).Finish());
+  // An older server ignores the option.
+  if (options.verify() && !result.report.has_verification())
+    return absl::UnimplementedError("the server is too old to verify");
+  return result;
 }
 
 absl::StatusOr<v1::Inspection> Client::Inspect(const ModelBytes& model,
@@ -204,13 +220,8 @@ absl::StatusOr<v1::Inspection> Client::Inspect(const ModelBytes& model,
 absl::StatusOr<v1::Comparison> Client::Diff(const ModelBytes& before, const ModelBytes& after,
                                             const v1::DiffOptions& options,
                                             const Observers& observers) const {
-  ModelRopes both = AsRopes(before);
-  const ModelRopes second = AsRopes(after);
   v1::DiffRequest request;
-  *request.mutable_header()->mutable_before() = HeaderOf(both);
-  *request.mutable_header()->mutable_after() = HeaderOf(second);
-  *request.mutable_header()->mutable_options() = options;
-  both.parts.insert(both.parts.end(), second.parts.begin(), second.parts.end());
+  const ModelRopes both = PackPair(before, after, options, *request.mutable_header());
   v1::DiffResponse response;
   GF_RETURN_IF_ERROR(Retry(options_, channel_, "Diff", [&](BlockingCall& call) {
     Upload(call, request, both, observers);
@@ -218,6 +229,20 @@ absl::StatusOr<v1::Comparison> Client::Diff(const ModelBytes& before, const Mode
   }));
   if (!response.has_comparison()) return absl::DataLossError("the server sent no result");
   return std::move(*response.mutable_comparison());
+}
+
+absl::StatusOr<v1::Verification> Client::Verify(const ModelBytes& before, const ModelBytes& after,
+                                                const v1::VerifyOptions& options,
+                                                const Observers& observers) const {
+  v1::VerifyRequest request;
+  const ModelRopes both = PackPair(before, after, options, *request.mutable_header());
+  v1::VerifyResponse response;
+  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Verify", [&](BlockingCall& call) {
+    Upload(call, request, both, observers);
+    return ReadResponse(call, response);
+  }));
+  if (!response.has_verification()) return absl::DataLossError("the server sent no result");
+  return std::move(*response.mutable_verification());
 }
 
 absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {

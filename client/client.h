@@ -48,12 +48,15 @@ class Client {
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                      const Observers& observers = {}) const;
 
-  // As `graphfold inspect` and `graphfold diff`. Of the observers, only `on_upload` is called.
+  // As `graphfold inspect`, `diff` and `verify`. Of the observers, only `on_upload` is called.
   absl::StatusOr<v1::Inspection> Inspect(const ModelBytes& model, const v1::InspectOptions& options,
                                          const Observers& observers = {}) const;
   absl::StatusOr<v1::Comparison> Diff(const ModelBytes& before, const ModelBytes& after,
                                       const v1::DiffOptions& options,
                                       const Observers& observers = {}) const;
+  absl::StatusOr<v1::Verification> Verify(const ModelBytes& before, const ModelBytes& after,
+                                          const v1::VerifyOptions& options,
+                                          const Observers& observers = {}) const;
 
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
 

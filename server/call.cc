@@ -12,6 +12,7 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/ir/growth_meter.h"
+#include "passes/pipeline/verify.h"
 #include "protos/transport/metadata.h"
 
 namespace graphfold::server {
@@ -107,6 +108,17 @@ absl::Status Call::Admit(size_t model_bytes) {
   }
 }
 
+absl::Status Call::ReserveForRuntime() {
+  const size_t reserved = reservation_->reserved_bytes();
+  if (!reservation_->Extend(options().budget_runtime)) {
+    extension_refused_ = true;
+    return PastLimit("no room to run the model");
+  }
+  MemoryBudget& budget = environment_.resources.budget;
+  budget = MemoryBudget(budget.limit() + reservation_->reserved_bytes() - reserved);
+  return absl::OkStatus();
+}
+
 absl::Status Call::ClaimNodes(size_t nodes) {
   nodes_ += nodes;
   const size_t most = (options().memory_limit - model_bytes_) / kBytesPerNode;
@@ -184,11 +196,22 @@ absl::StatusOr<Optimized> Call::Optimize(const ModelBytes& model,
   record_.work->passes = Shortened(options.passes(), kLongestLoggedPipeline);
   Environment environment = environment_;
   environment.on_progress = std::move(on_progress);
-  GF_ASSIGN_OR_RETURN(Optimized result, graphfold::Optimize(model, options, environment));
+  absl::StatusOr<Optimized> outcome = graphfold::Optimize(model, options, environment);
+  if (const auto found = VerificationIn(outcome.status()))
+    shared_.metrics.CountVerification(*found);
+  GF_ASSIGN_OR_RETURN(Optimized result, std::move(outcome));
   shared_.metrics.CountReport(result.report);
   record_.work->batch_norms_folded = result.report.batch_norms_folded();
   record_.work->batch_norms_left = result.report.batch_norms_left();
   return result;
+}
+
+absl::StatusOr<v1::Verification> Call::Verify(const ModelBytes& before, const ModelBytes& after,
+                                              const v1::VerifyOptions& options) {
+  GF_ASSIGN_OR_RETURN(v1::Verification found,
+                      VerifyModels(before, after, options, environment_.resources));
+  shared_.metrics.CountVerification(found);
+  return found;
 }
 
 bool Call::Cancel() {

@@ -37,6 +37,8 @@ class Call {
 
   absl::Status Authenticate();
   absl::Status Admit(size_t model_bytes);
+  // Adds room for activations and samples to what Admit() reserved, before the work starts.
+  absl::Status ReserveForRuntime();
   // Notes why the call is about to end with `status`, which it returns.
   absl::Status Reject(Rejection reason, absl::Status status);
   absl::Status RejectAsStalled(absl::string_view transfer);
@@ -47,6 +49,9 @@ class Call {
   // Runs the pipeline. Only the enqueued work may call this.
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                      std::function<void(const v1::Progress&)> on_progress = {});
+  // Likewise compares two models.
+  absl::StatusOr<v1::Verification> Verify(const ModelBytes& before, const ModelBytes& after,
+                                          const v1::VerifyOptions& options);
   // Stops the work. True if it was still queued, so that `done` will never run.
   bool Cancel();
 

@@ -9,7 +9,7 @@
 
 namespace graphfold::server {
 
-enum class Method { kOptimize, kOptimizeUnary, kListPasses, kInspect, kDiff };
+enum class Method { kOptimize, kOptimizeUnary, kListPasses, kInspect, kDiff, kVerify };
 
 // What the log and the metrics learn of one call.
 struct CallRecord {
@@ -36,8 +36,8 @@ struct CallRecord {
 };
 
 // The names in labels and in the log, in the order of their enums.
-inline constexpr const char* kMethodNames[] = {"Optimize", "OptimizeUnary", "ListPasses", "Inspect",
-                                               "Diff"};
+inline constexpr const char* kMethodNames[] = {"Optimize", "OptimizeUnary", "ListPasses",
+                                               "Inspect",  "Diff",          "Verify"};
 inline constexpr const char* kRejectionNames[] = {"memory_full", "queue_full",     "draining",
                                                   "too_large",   "past_limit",     "bad_upload",
                                                   "stalled",     "unauthenticated"};

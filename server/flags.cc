@@ -92,6 +92,8 @@ void AddCapacity(Group flags, ServerOptions& options) {
   flags.Number("--budget-factor", options.budget_factor, 1, 1000,
                "A request reserves this many times its model's size...");
   flags.Size("--budget-base", options.budget_base, kPebibyte, "...plus this much");
+  flags.Size("--budget-runtime", options.budget_runtime, kPebibyte,
+             "...and this much if it brings samples, verifies or calibrates");
   flags.Size("--max-model-size", options.max_model_size, kPebibyte, "All parts together");
   flags.Size("--max-unary-size", options.max_unary_size, size_t{64} << 20,
              "An OptimizeUnary request");

@@ -127,10 +127,23 @@ class Metrics::Series : public prometheus::Collectable {
   Counter& bytes_out = Count("graphfold_sent_bytes_total", "Bytes of messages sent.");
   Histogram& queue_seconds = Time("graphfold_queue_seconds", "The wait for a worker.");
   Histogram& work_seconds = Time("graphfold_work_seconds", "A request's time on its worker.");
+  Counter& agreed = CountVerifications("agreed");
+  Counter& differed = CountVerifications("differed");
+  Histogram& verification_error =
+      prometheus::BuildHistogram()
+          .Name("graphfold_verification_error_ratio")
+          .Help("The worst output's largest error over its largest value, at most 1.")
+          .Register(registry_)
+          .Add({}, Histogram::BucketBoundaries{1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1});
 
  private:
   Counter& Count(const char* name, const char* help, const Labels& labels = {}) {
     return prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add(labels);
+  }
+
+  Counter& CountVerifications(const char* outcome) {
+    return Count("graphfold_verifications_total", "Comparisons of two models' outputs.",
+                 {{"outcome", outcome}});
   }
 
   Histogram& Time(const char* name, const char* help, const Labels& labels = {}) {
@@ -204,6 +217,16 @@ void Metrics::CountEnd(const CallRecord& call) {
   method.handled[call.outcome.raw_code()]->Increment();
 }
 
+void Metrics::CountVerification(const v1::Verification& verification) {
+  double worst = 0;
+  for (const v1::Verification::Output& output : verification.outputs()) {
+    if (output.largest_error() > 0)
+      worst = std::max(worst, output.largest_error() / output.largest_value());
+  }
+  series_->verification_error.Observe(std::min(worst, 1.0));
+  (verification.agrees() ? series_->agreed : series_->differed).Increment();
+}
+
 void Metrics::CountReport(const v1::Report& report) {
   const auto drop = [](uint64_t before, uint64_t after) {
     return before - std::min(before, after);
@@ -217,6 +240,7 @@ void Metrics::CountReport(const v1::Report& report) {
     series.nodes_removed.Increment(drop(pass.before().nodes(), pass.after().nodes()));
     series.bytes_removed.Increment(drop(pass.before().weight_bytes(), pass.after().weight_bytes()));
   }
+  if (report.has_verification()) CountVerification(report.verification());
   series_->folded.Increment(report.batch_norms_folded());
   for (const v1::Remark& remark : report.remarks()) {
     const auto found = series_->left.find(remark.reason());

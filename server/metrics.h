@@ -32,6 +32,7 @@ class Metrics {
   void CountStart(Method method);
   void CountEnd(const CallRecord& call);
   void CountReport(const v1::Report& report);
+  void CountVerification(const v1::Verification& verification);
 
  private:
   class Series;

@@ -22,6 +22,7 @@ struct ServerOptions {
   size_t memory_limit = size_t{8} << 30;
   size_t budget_factor = 3;
   size_t budget_base = size_t{64} << 20;
+  size_t budget_runtime = size_t{1} << 30;
 
   size_t max_model_size = size_t{2} << 30;
   size_t max_unary_size = size_t{4} << 20;

@@ -36,7 +36,8 @@ constexpr size_t kFewestBufferedMessages = 12;
 using UnaryMethods = Optimizer::WithRawCallbackMethod_OptimizeUnary<
     Optimizer::WithRawCallbackMethod_ListPasses<Optimizer::Service>>;
 using AllMethods = Optimizer::WithRawCallbackMethod_Optimize<
-    Optimizer::WithRawCallbackMethod_Inspect<Optimizer::WithRawCallbackMethod_Diff<UnaryMethods>>>;
+    Optimizer::WithRawCallbackMethod_Inspect<Optimizer::WithRawCallbackMethod_Diff<
+        Optimizer::WithRawCallbackMethod_Verify<UnaryMethods>>>>;
 
 class Service : public AllMethods {
  public:
@@ -50,6 +51,9 @@ class Service : public AllMethods {
   }
   StreamReactor* Diff(grpc::CallbackServerContext* context) override {
     return HandleStream(shared_, Method::kDiff, *context);
+  }
+  StreamReactor* Verify(grpc::CallbackServerContext* context) override {
+    return HandleStream(shared_, Method::kVerify, *context);
   }
   grpc::ServerUnaryReactor* OptimizeUnary(grpc::CallbackServerContext* context,
                                           const grpc::ByteBuffer* request,

@@ -8,6 +8,7 @@
 #include "passes/pipeline/inspect.h"
 #include "passes/pipeline/report/report_page.h"
 #include "passes/pipeline/report/text.h"
+#include "passes/pipeline/verify.h"
 #include "protos/transport/chunks.h"
 
 namespace graphfold::server {
@@ -70,11 +71,22 @@ absl::StatusOr<Answer> RunInspect(const v1::InspectRequest::Header& header, cons
   return Answer{ToByteBuffer(response)};
 }
 
+// A call on two models uploads the parts of both, end to end.
+v1::ModelHeader JoinPair(const auto& header) {
+  v1::ModelHeader both = header.before();
+  both.mutable_parts()->MergeFrom(header.after().parts());
+  return both;
+}
+
+std::pair<ModelBytes, ModelBytes> SplitPair(const auto& header, const ModelBytes& both) {
+  const auto middle = both.parts.begin() + header.before().parts_size();
+  return {ModelBytes{header.before().format(), {both.parts.begin(), middle}},
+          ModelBytes{header.after().format(), {middle, both.parts.end()}}};
+}
+
 absl::StatusOr<Answer> RunDiff(const v1::DiffRequest::Header& header, const Call& call,
                                const ModelBytes& both, const StreamJob::Send&) {
-  const auto middle = both.parts.begin() + header.before().parts_size();
-  const ModelBytes before{header.before().format(), {both.parts.begin(), middle}};
-  const ModelBytes after{header.after().format(), {middle, both.parts.end()}};
+  const auto [before, after] = SplitPair(header, both);
   v1::DiffResponse response;
   GF_ASSIGN_OR_RETURN(*response.mutable_comparison(),
                       Diff(before, after, header.options(), call.environment().resources));
@@ -82,10 +94,21 @@ absl::StatusOr<Answer> RunDiff(const v1::DiffRequest::Header& header, const Call
   return Answer{ToByteBuffer(response)};
 }
 
+absl::StatusOr<Answer> RunVerify(const v1::VerifyRequest::Header& header, Call& call,
+                                 const ModelBytes& both, const StreamJob::Send&) {
+  const auto [before, after] = SplitPair(header, both);
+  v1::VerifyResponse response;
+  GF_ASSIGN_OR_RETURN(*response.mutable_verification(),
+                      call.Verify(before, after, header.options()));
+  response.set_text(VerificationText(response.verification(), PlainPalette()));
+  return Answer{ToByteBuffer(response)};
+}
+
 absl::StatusOr<StreamJob> OptimizeJob(grpc::ByteBuffer& message, Call& call) {
   GF_ASSIGN_OR_RETURN(const auto header, ReadHeader<v1::OptimizeRequest>(message));
   GF_RETURN_IF_ERROR(CheckPipeline(header.options().passes(), call.environment()));
-  return StreamJob{header.model(), std::bind_front(RunOptimize, header, std::ref(call))};
+  return StreamJob{header.model(), std::bind_front(RunOptimize, header, std::ref(call)),
+                   UsesRuntime(header.model(), header.options(), call.environment())};
 }
 
 absl::StatusOr<StreamJob> InspectJob(grpc::ByteBuffer& message, const Call& call) {
@@ -95,9 +118,13 @@ absl::StatusOr<StreamJob> InspectJob(grpc::ByteBuffer& message, const Call& call
 
 absl::StatusOr<StreamJob> DiffJob(grpc::ByteBuffer& message, const Call& call) {
   GF_ASSIGN_OR_RETURN(const auto header, ReadHeader<v1::DiffRequest>(message));
-  v1::ModelHeader both = header.before();
-  both.mutable_parts()->MergeFrom(header.after().parts());
-  return StreamJob{std::move(both), std::bind_front(RunDiff, header, std::ref(call))};
+  return StreamJob{JoinPair(header), std::bind_front(RunDiff, header, std::ref(call))};
+}
+
+absl::StatusOr<StreamJob> VerifyJob(grpc::ByteBuffer& message, Call& call) {
+  GF_ASSIGN_OR_RETURN(const auto header, ReadHeader<v1::VerifyRequest>(message));
+  return StreamJob{JoinPair(header), std::bind_front(RunVerify, header, std::ref(call)),
+                   /*uses_runtime=*/true};
 }
 
 }  // namespace
@@ -108,6 +135,8 @@ absl::StatusOr<StreamJob> ReadStreamJob(Method method, grpc::ByteBuffer& message
       return InspectJob(message, call);
     case Method::kDiff:
       return DiffJob(message, call);
+    case Method::kVerify:
+      return VerifyJob(message, call);
     default:
       return OptimizeJob(message, call);
   }

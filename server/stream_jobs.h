@@ -24,6 +24,8 @@ struct StreamJob {
   v1::ModelHeader upload;
   // Runs on the worker.
   std::function<absl::StatusOr<Answer>(const ModelBytes& upload, const Send& send)> work;
+  // Whether the work needs room for samples or activations.
+  bool uses_runtime = false;
 };
 
 // Reads the first message of a call of `method`. The job must not outlive `call`.

@@ -4,6 +4,7 @@
 
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/pipeline/verify.h"
 #include "protos/transport/chunks.h"
 #include "server/alarm.h"
 #include "server/call.h"
@@ -77,6 +78,8 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
     for (v1::Model::Part& part : *request.mutable_model()->mutable_parts()) {
       model.parts.push_back({part.name(), SharedBytes(std::move(*part.mutable_content()))});
     }
+    if (UsesRuntime(HeaderOf(AsRopes(model)), request.options(), call_.environment()))
+      GF_RETURN_IF_ERROR(call_.ReserveForRuntime());
     GF_ASSIGN_OR_RETURN(Optimized optimized, call_.Optimize(model, request.options()));
 
     // The result is held twice below, in strings that the budget does not see.

@@ -21,6 +21,8 @@ graphfold_test(kernels kernels graphfold_test_support)
 graphfold_test(transform_graph transform_graph graphfold_test_support)
 graphfold_test(ir ir graphfold_test_support)
 graphfold_test(ops ops graphfold_ops)
+target_compile_definitions(ops_test PRIVATE
+  GRAPHFOLD_VERIFICATION_PAGE="${PROJECT_SOURCE_DIR}/docs/verification.md")
 graphfold_test(rewrite rewrite graphfold_test_support)
 graphfold_test(io io graphfold_random_graphs)
 graphfold_test(training training graphfold_test_support)

@@ -8,6 +8,7 @@
 #include "passes/pipeline/diff.h"
 #include "passes/pipeline/inspect.h"
 #include "passes/pipeline/pipeline_file.h"
+#include "passes/pipeline/verify.h"
 
 namespace graphfold {
 namespace {
@@ -83,6 +84,16 @@ absl::StatusOr<v1::Comparison> Backend::Diff(const ModelBytes& before, const Mod
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
   ProgressLine progress(shows_progress);
   return client.Diff(before, after, options, ShownOn(progress));
+}
+
+absl::StatusOr<v1::Verification> Backend::Verify(const ModelBytes& before, const ModelBytes& after,
+                                                 const v1::VerifyOptions& options,
+                                                 bool shows_progress) const {
+  if (server_.target.empty())
+    return VerifyModels(before, after, options, {.parallel_for = RunOnNewThreads});
+  GF_ASSIGN_OR_RETURN(const Client client, Connect());
+  ProgressLine progress(shows_progress);
+  return client.Verify(before, after, options, ShownOn(progress));
 }
 
 absl::StatusOr<v1::ListPassesResponse> Backend::ListPasses() const {

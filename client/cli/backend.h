@@ -25,6 +25,9 @@ class Backend {
                                          const v1::InspectOptions& options) const;
   absl::StatusOr<v1::Comparison> Diff(const ModelBytes& before, const ModelBytes& after,
                                       const v1::DiffOptions& options, bool shows_progress) const;
+  absl::StatusOr<v1::Verification> Verify(const ModelBytes& before, const ModelBytes& after,
+                                          const v1::VerifyOptions& options,
+                                          bool shows_progress) const;
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
 
  private:

@@ -16,5 +16,6 @@ std::unique_ptr<Command> InspectCommand();
 std::unique_ptr<Command> OptimizeCommand();
 std::unique_ptr<Command> PassesCommand();
 std::unique_ptr<Command> TransformGraphCommand();
+std::unique_ptr<Command> VerifyCommand();
 
 }  // namespace graphfold

@@ -4,10 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "client/cli/deferred_signals.h"
+#include "client/cli/model_flags.h"
 #include "client/cli/name_lists.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/base/text.h"
 #include "passes/io/file_bytes.h"
 #include "passes/io/foreign_formats.h"
 #include "passes/io/model_files.h"
@@ -36,14 +36,10 @@ absl::Status AttachSamples(const std::string& path, ModelBytes& model) {
 absl::Status FileJob::CheckUsage() const {
   if (output_path.empty()) return InvalidArgument("the output path is empty");
   if (options.passes().empty()) return InvalidArgument("the pipeline is empty");
-  std::vector<absl::string_view> texts = {options.passes(), options.signature()};
-  texts.insert(texts.end(), options.signatures().begin(), options.signatures().end());
-  texts.insert(texts.end(), inputs.begin(), inputs.end());
-  texts.insert(texts.end(), outputs.begin(), outputs.end());
-  for (const auto& [name, value] : options.constants()) texts.insert(texts.end(), {name, value});
-  for (const absl::string_view text : texts) {
-    if (!IsUtf8(text)) return InvalidArgument(Quoted(text), " is not UTF-8");
-  }
+  v1::OptimizeOptions typed = options;
+  typed.mutable_inputs()->Add(inputs.begin(), inputs.end());
+  typed.mutable_outputs()->Add(outputs.begin(), outputs.end());
+  GF_RETURN_IF_ERROR(CheckTextIsUtf8(typed));
   GF_RETURN_IF_ERROR(CheckKeepsSamples(samples_path, output_path, reports));
   return CheckDestinations(model_path, checkpoint_prefix, output_path, reports);
 }

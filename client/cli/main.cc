@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
   // Our own message says why a model does not parse.
   const google::protobuf::LogSilencer silencer;
   const std::array commands = {graphfold::OptimizeCommand(), graphfold::InspectCommand(),
-                               graphfold::DiffCommand(), graphfold::PassesCommand(),
-                               graphfold::TransformGraphCommand()};
+                               graphfold::DiffCommand(),     graphfold::VerifyCommand(),
+                               graphfold::PassesCommand(),   graphfold::TransformGraphCommand()};
   return graphfold::RunCommandLine(commands, argc, argv);
 }

@@ -2,12 +2,11 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "client/cli/backend.h"
 #include "client/cli/commands.h"
 #include "client/cli/deferred_signals.h"
 #include "client/cli/file_job.h"
+#include "client/cli/model_flags.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_files.h"
@@ -28,38 +27,6 @@ constexpr char kExamples[] =
 absl::Status WriteReport(std::string text, const std::string& path) {
   const DeferredSignals signals(path);
   return WriteWholeFile(Rope(SharedBytes(std::move(text))), path, DeferredSignals::cancellation());
-}
-
-struct Assignment {
-  std::string name;
-  std::string value;
-};
-
-// Reads NAME=VALUE, for a name that is not yet among `earlier`.
-absl::StatusOr<Assignment> ParseAssignment(absl::string_view flag, absl::string_view value,
-                                           absl::string_view text, const auto& earlier) {
-  const size_t equals = text.find('=');
-  const std::string name(absl::StripAsciiWhitespace(text.substr(0, equals)));
-  if (equals == absl::string_view::npos || name.empty())
-    return InvalidArgument(flag, " takes NAME=", value, ", not ", Quoted(text));
-  if (earlier.contains(name)) return InvalidArgument(flag, " names ", Quoted(name), " twice");
-  return Assignment{name, std::string(absl::StripAsciiWhitespace(text.substr(equals + 1)))};
-}
-
-// Reads a shape as people copy it: "1,224,3", "[?, 224, 3]", "(None, 224, 3)" or "1x224x3".
-absl::StatusOr<v1::InputShape> ParseShape(const std::string& text) {
-  v1::InputShape shape;
-  const std::string lower = absl::AsciiStrToLower(text);
-  for (const absl::string_view item :
-       absl::StrSplit(lower, absl::ByAnyChar("[](), x"), absl::SkipEmpty())) {
-    int64_t size = -1;
-    const bool is_valid =
-        item == "?" || item == "none" || (absl::SimpleAtoi(item, &size) && size >= -1);
-    if (!is_valid)
-      return InvalidArgument("--shape takes sizes such as ?,224,224,3, not ", Quoted(text));
-    shape.add_sizes(size);
-  }
-  return shape;
 }
 
 absl::StatusOr<v1::WeightStorage> ParseWeightStorage(absl::string_view text) {
@@ -88,13 +55,16 @@ class Optimizer : public Command {
         {"--outputs", "C,D:1", &job_.outputs, "What callers fetch (default: the graph's sinks)"},
         {"--passes", "PIPELINE", options.mutable_passes(),
          "What to run (default: inference); see 'graphfold passes'"},
-        {"--set", "NAME=VALUE", &assignments_, "Make a placeholder a constant"},
-        {"--shape", "NAME=1,224,224,3", &shapes_, "Fix an input's shape; ? leaves a size open"},
-        {"--signature", "KEY", &signatures_, "Keep this signature of a SavedModel; may repeat"},
+        {"--set", "NAME=VALUE", &model_.constants, "Make a placeholder a constant"},
+        {"--shape", "NAME=1,224,224,3", &model_.shapes,
+         "Fix an input's shape; ? leaves a size open"},
+        {"--signature", "KEY", &model_.signatures,
+         "Keep this signature of a SavedModel; may repeat"},
         {"--weights", "constants|variables", &weights_,
          "How a SavedModel result holds its weights"},
         {"--checkpoint", "PREFIX", &job_.checkpoint_prefix, "Where the variables' values are"},
         {"--data", "FILE.npz", &job_.samples_path, "Samples of the inputs, from numpy.savez"},
+        {"--verify", "", &verify_, "Run the model and the result; write nothing if they differ"},
         {"--report", "FILE", &report_path_, "Write the full report as JSON"},
         {"--html", "FILE", &page_path_, "Write the report as one page, with drawings"},
         {"--diff", "", &print_diff_, "Print what each rewrite did"},
@@ -103,9 +73,8 @@ class Optimizer : public Command {
   }
 
   absl::Status CheckUsage() override {
-    for (const std::string& assignment : assignments_) GF_RETURN_IF_ERROR(AddConstant(assignment));
-    for (const std::string& assignment : shapes_) GF_RETURN_IF_ERROR(AddShape(assignment));
-    SetSignatures();
+    GF_RETURN_IF_ERROR(model_.AddTo(job_.options));
+    job_.options.set_verify(verify_);
     GF_ASSIGN_OR_RETURN(const v1::WeightStorage weights, ParseWeightStorage(weights_));
     job_.options.set_weights(weights);
     if (!report_path_.empty()) job_.reports.push_back({"--report", report_path_});
@@ -125,29 +94,6 @@ class Optimizer : public Command {
   }
 
  private:
-  absl::Status AddConstant(absl::string_view text) {
-    auto& constants = *job_.options.mutable_constants();
-    GF_ASSIGN_OR_RETURN(const Assignment assignment,
-                        ParseAssignment("--set", "VALUE", text, constants));
-    constants[assignment.name] = assignment.value;
-    return absl::OkStatus();
-  }
-
-  absl::Status AddShape(absl::string_view text) {
-    auto& shapes = *job_.options.mutable_shapes();
-    GF_ASSIGN_OR_RETURN(const Assignment assignment,
-                        ParseAssignment("--shape", "SIZES", text, shapes));
-    GF_ASSIGN_OR_RETURN(shapes[assignment.name], ParseShape(assignment.value));
-    return absl::OkStatus();
-  }
-
-  // One key goes in the field that every server knows.
-  void SetSignatures() {
-    std::erase(signatures_, "");
-    if (signatures_.size() == 1) return job_.options.set_signature(signatures_.front());
-    job_.options.mutable_signatures()->Add(signatures_.begin(), signatures_.end());
-  }
-
   absl::Status WriteReports(const v1::Report& report, const ModelBytes& model) const {
     if (!report_path_.empty()) {
       GF_ASSIGN_OR_RETURN(std::string json, ToJson(report));
@@ -173,14 +119,13 @@ class Optimizer : public Command {
 
   FileJob job_;
   Backend backend_;
-  std::vector<std::string> assignments_;
-  std::vector<std::string> shapes_;
-  std::vector<std::string> signatures_;
+  ModelFlags model_;
   std::string weights_;
   std::string report_path_;
   std::string page_path_;
   // A note of the report that even --quiet does not hide.
   std::string warning_;
+  bool verify_ = false;
   bool print_diff_ = false;
   bool quiet_ = false;
 };

@@ -257,11 +257,6 @@ OpRecord Binary(std::vector<Op> ops, Arithmetic arithmetic, uint32_t traits = 0,
   return record;
 }
 
-OpRecord RunBy(Evaluator run, OpRecord record) {
-  record.run = run;
-  return record;
-}
-
 Arithmetic WithWhole(Arithmetic arithmetic, decltype(Arithmetic::whole) whole) {
   arithmetic.whole = whole;
   return arithmetic;

@@ -1,41 +1,16 @@
 #include "passes/ops/evaluation.h"
 
-#include <limits>
-
 #include "passes/ops/op_record.h"
-#include "passes/ops/run_op.h"
 
 namespace graphfold {
 namespace {
 
 // TensorFlow would not load a node whose inputs are of other types than it declares.
-bool HasDeclaredTypes(const Node& node, absl::Span<const Tensor> inputs, bool takes_variables) {
+bool HasDeclaredTypes(const Node& node, absl::Span<const Tensor> inputs) {
   for (int slot = 0; slot < std::ssize(inputs); ++slot) {
-    DType declared = node.input_type(slot);
-    if (takes_variables && declared == DType::kResource)
-      declared = node.TypeAttr("dtype").value_or(inputs[slot].dtype());
-    if (inputs[slot].dtype() != declared) return false;
+    if (inputs[slot].dtype() != node.input_type(slot)) return false;
   }
   return true;
-}
-
-// Nothing unless the op's shape rule, if it has one, gives the shapes of the outputs.
-std::optional<Evaluation> Prepare(const Node& node, absl::Span<const Tensor> inputs,
-                                  size_t most_bytes, const Resources& resources) {
-  if (inputs.empty() || SizeOf(node.output_type()) == 0) return std::nullopt;
-  Evaluation evaluation{{node}, inputs, {}, most_bytes, resources};
-  for (const Tensor& input : inputs) {
-    evaluation.operands.inputs.push_back(ShapeFacts::OfConstant(
-        input.shape(), input.size() <= kLongestInts ? input.Ints() : std::nullopt));
-  }
-  const ShapeRule rule = RecordOf(node.op()).shape;
-  if (rule == nullptr) return evaluation;
-  for (const ShapeFacts& output : rule(evaluation.operands)) {
-    if (!IsFullyKnown(output.shape) && !HasTrait(node, kSizedByValues)) return std::nullopt;
-    evaluation.shapes.push_back(output.shape.value_or(Shape()));
-  }
-  if (evaluation.shapes.empty()) return std::nullopt;
-  return evaluation;
 }
 
 void CopyBytes(const Tensor& tensor, char* out) {
@@ -73,26 +48,29 @@ void Evaluation::Encode(DType dtype, const Ints& numbers, char* out) {
   CopyBytes(Tensor::OfInts(dtype, {std::ssize(numbers)}, numbers), out);
 }
 
-std::vector<Tensor> Evaluate(const Node& node, absl::Span<const Tensor> inputs, size_t most_bytes,
-                             const Resources& resources) {
-  if (!HasDeclaredTypes(node, inputs, /*takes_variables=*/false)) return {};
-  const std::optional<Evaluation> evaluation = Prepare(node, inputs, most_bytes, resources);
-  return evaluation ? RecordOf(node.op()).evaluate(*evaluation) : Tensors();
+std::optional<Evaluation> Evaluation::Of(const Node& node, absl::Span<const Tensor> inputs,
+                                         size_t most_bytes, const Resources& resources) {
+  if (inputs.empty()) return std::nullopt;
+  Evaluation evaluation{{node}, inputs, {}, most_bytes, resources};
+  for (const Tensor& input : inputs) {
+    evaluation.operands.inputs.push_back(ShapeFacts::OfConstant(
+        input.shape(), input.size() <= kLongestInts ? input.Ints() : std::nullopt));
+  }
+  const ShapeRule rule = RecordOf(node.op()).shape;
+  if (rule == nullptr) return evaluation;
+  for (const ShapeFacts& output : rule(evaluation.operands)) {
+    if (!IsFullyKnown(output.shape) && !HasTrait(node, kSizedByValues)) return std::nullopt;
+    evaluation.shapes.push_back(output.shape.value_or(Shape()));
+  }
+  if (evaluation.shapes.empty()) return std::nullopt;
+  return evaluation;
 }
 
-bool CanRun(Op op) { return RecordOf(op).run != nullptr || RecordOf(op).evaluate != nullptr; }
-
-std::vector<Tensor> RunOp(const Node& node, absl::Span<const Tensor> inputs,
-                          const Resources& resources) {
-  if (!HasDeclaredTypes(node, inputs, /*takes_variables=*/true)) return {};
-  const std::optional<Evaluation> evaluation =
-      Prepare(node, inputs, std::numeric_limits<size_t>::max(), resources);
-  if (!evaluation) return {};
-  const OpRecord& record = RecordOf(node.op());
-  Tensors outputs = record.run != nullptr ? record.run(*evaluation) : Tensors();
-  const bool is_refused = !resources.budget.FirstRefusal().ok();
-  if (!outputs.empty() || record.evaluate == nullptr || is_refused) return outputs;
-  return record.evaluate(*evaluation);
+std::vector<Tensor> Evaluate(const Node& node, absl::Span<const Tensor> inputs, size_t most_bytes,
+                             const Resources& resources) {
+  if (!HasDeclaredTypes(node, inputs) || SizeOf(node.output_type()) == 0) return {};
+  const std::optional<Evaluation> evaluation = Evaluation::Of(node, inputs, most_bytes, resources);
+  return evaluation ? RecordOf(node.op()).evaluate(*evaluation) : Tensors();
 }
 
 }  // namespace graphfold

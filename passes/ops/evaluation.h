@@ -65,13 +65,16 @@ inline const char* Element(const Tensor& tensor, int64_t index) {
 
 // One op on its inputs. Floats are computed in double, and rounded once to their type.
 struct Evaluation {
+  // Nothing unless the op's shape rule, if it has one, gives the shapes of the outputs.
+  static std::optional<Evaluation> Of(const Node& node, absl::Span<const Tensor> inputs,
+                                      size_t most_bytes, const Resources& resources);
+
   const Node& node() const { return operands.node; }
 
   // A tensor whose bytes `fill(out, count)` writes, in order and `count` elements
   // at a time. Empty if that returns false, or past a limit.
   template <typename Fill>
-  Tensors Make(const Shape& shape, Fill fill) const {
-    const DType dtype = node().output_type();
+  Tensors Make(DType dtype, const Shape& shape, Fill fill) const {
     const std::optional<int64_t> count = ElementCount(shape);
     if (!count || *count * SizeOf(dtype) > most_bytes) return {};
     absl::StatusOr<Buffer> buffer = resources.budget.Allocate(*count * SizeOf(dtype));
@@ -84,6 +87,12 @@ struct Evaluation {
     }
     absl::StatusOr<Tensor> tensor = Tensor::View(dtype, shape, std::move(*buffer).Freeze());
     return tensor.ok() ? Tensors{*std::move(tensor)} : Tensors();
+  }
+
+  // The same in the type of the output.
+  template <typename Fill>
+  Tensors Make(const Shape& shape, Fill fill) const {
+    return Make(node().output_type(), shape, fill);
   }
 
   // A tensor of the numbers that `next()` gives, as optional doubles or integers,
@@ -115,11 +124,6 @@ struct Evaluation {
       for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * width, next(), width);
       return true;
     });
-  }
-
-  // A tensor of the elements of `source` at the offsets that `cursor` gives.
-  Tensors Walk(const Tensor& source, Cursor cursor, const Shape& shape) const {
-    return Collect(shape, [&] { return Element(source, cursor.Next()); });
   }
 
   // Whether int64 holds every value of the type.

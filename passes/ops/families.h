@@ -14,16 +14,23 @@ inline OpRecord WithAxes(AxisForm axes, OpRecord record) {
   return record;
 }
 
+inline OpRecord RunBy(Evaluator run, OpRecord record) {
+  record.run = run;
+  return record;
+}
+
 std::vector<OpRecord> ElementwiseOps();
 std::vector<OpRecord> ReductionOps();
 std::vector<OpRecord> ReshapingOps();
 std::vector<OpRecord> SlicingOps();
 std::vector<OpRecord> SparseOps();
+std::vector<OpRecord> TensorListOps();
 std::vector<OpRecord> NetworkOps();
 std::vector<OpRecord> ControlFlowOps();
 std::vector<OpRecord> StateOps();
 
-inline constexpr std::array kFamilies = {ElementwiseOps, ReductionOps, ReshapingOps,   SlicingOps,
-                                         SparseOps,      NetworkOps,   ControlFlowOps, StateOps};
+inline constexpr std::array kFamilies = {ElementwiseOps, ReductionOps,   ReshapingOps,
+                                         SlicingOps,     SparseOps,      TensorListOps,
+                                         NetworkOps,     ControlFlowOps, StateOps};
 
 }  // namespace graphfold

@@ -237,6 +237,52 @@ Tensors ConvolveDepthwise(const Evaluation& op) {
   });
 }
 
+// The window slides over the result, and each pixel of the data adds to those that it covers.
+Tensors ConvolveTransposed(const Evaluation& op) {
+  const Tensor& filter = op.inputs[1];
+  const Tensor& given = op.inputs[2];
+  const bool channels_first = HasChannelsFirst(op.node());
+  const Shape shape = channels_first ? Rotated(op.shapes[0], true) : op.shapes[0];
+  const auto fits = [&](const Tensor& tensor) {
+    return tensor.dtype() == DType::kFloat && tensor.rank() == std::ssize(shape) &&
+           tensor.size() > 0;
+  };
+  if (!fits(filter) || !fits(given)) return {};
+  const std::optional<Tensor> data =
+      channels_first ? MoveChannels(given, true, op.resources) : given;
+  if (!data) return {};
+  const ProductSizes sizes = {data->size() / data->shape().back(), data->shape().back(),
+                              shape.back()};
+  const std::optional<Window> window = Window::Of(op.node(), shape, data->shape(), filter.shape());
+  if (!window || data->shape()[0] != shape[0] || filter.shape().back() != sizes.terms ||
+      filter.shape().end()[-2] != sizes.columns) {
+    return {};
+  }
+  const auto add = RecordOf(Op::kAdd).arithmetic.floats;
+  Tensors result = MakeFloats(op, shape, [&](float* out) {
+    std::fill_n(out, *ElementCount(shape), 0.0F);
+    for (int64_t tap = 0; tap < window->taps(); ++tap) {
+      const MatrixView weights = {Element(filter, tap * sizes.columns * sizes.terms), 1,
+                                  sizes.terms};
+      const auto shares =
+          MakeFloats({sizes.rows, sizes.columns}, op.resources, [&](float* product) {
+            graphfold::MultiplyMatrices(sizes, MatrixView{Element(*data, 0), sizes.terms}, weights,
+                                        product, op.resources);
+          });
+      if (!shares) return;
+      for (int64_t pixel = 0; pixel < sizes.rows; ++pixel) {
+        const int64_t covered = window->PixelAt(window->CornerOf(pixel), tap);
+        if (covered < 0) continue;
+        float* sum = out + covered * sizes.columns;
+        add(sum, 1, FloatsIn(*shares) + pixel * sizes.columns, 1, sizes.columns, sum);
+      }
+    }
+  });
+  if (result.empty() || !channels_first) return result;
+  std::optional<Tensor> moved = MoveChannels(result[0], false, op.resources);
+  return moved ? Tensors{*std::move(moved)} : Tensors();
+}
+
 Tensors PoolLargest(const Evaluation& op) { return Pool(op, Op::kMaximum, false); }
 
 Tensors PoolAverage(const Evaluation& op) { return Pool(op, Op::kAdd, true); }

@@ -14,6 +14,7 @@ Tensors ConvolveDepthwise(const Evaluation& op);
 Tensors PoolLargest(const Evaluation& op);
 Tensors PoolAverage(const Evaluation& op);
 
+Tensors ConvolveTransposed(const Evaluation& op);
 Tensors MultiplyMatrices(const Evaluation& op);
 
 }  // namespace graphfold::run

@@ -5,9 +5,12 @@
 
 #include "absl/strings/match.h"
 #include "passes/ops/einsum.h"
+#include "passes/ops/einsum_run.h"
 #include "passes/ops/families.h"
+#include "passes/ops/image_runs.h"
 #include "passes/ops/int8_runs.h"
 #include "passes/ops/layer_runs.h"
+#include "passes/ops/norm_runs.h"
 
 namespace graphfold {
 namespace {
@@ -261,9 +264,9 @@ std::vector<OpRecord> NetworkOps() {
       Layer({kDepthwiseConv2dNative}, OneShape<shape::Convolve<2, true>>, {Kind::kDepthwise, 4},
             run::ConvolveDepthwise),
       Layer({kConv2DBackpropInput}, OneShape<shape::ConvolveTransposed<2>>,
-            {Kind::kTransposed, 4, 2}),
+            {Kind::kTransposed, 4, 2}, run::ConvolveTransposed),
       Layer({kConv3DBackpropInputV2}, OneShape<shape::ConvolveTransposed<3>>,
-            {Kind::kTransposed, 5, 2}),
+            {Kind::kTransposed, 5, 2}, run::ConvolveTransposed),
       Layer({kMatMul}, OneShape<shape::MultiplyMatrices>,
             {Kind::kMatrix, 2, 0, "transpose_a", "transpose_b"}, run::MultiplyMatrices,
             evaluate::MultiplyMatrices),
@@ -274,29 +277,36 @@ std::vector<OpRecord> NetworkOps() {
       {.ops = {kEinsum},
        .shape = OneShape<EinsumShape>,
        .crossing = {Crossing::kAxisMap, Crossing::kNegativeScale, axes::AllMixed},
-       .layer = {Kind::kMatrix}},
+       .layer = {Kind::kMatrix},
+       .run = run::Einsum},
       Pool(kAvgPool, OneShape<shape::Pool<2>>, Crossing::kAnything, run::PoolAverage),
       Pool(kAvgPool3D, OneShape<shape::Pool<3>>, Crossing::kAnything, run::PoolAverage),
       Pool(kMaxPool, OneShape<shape::Pool<2>>, Crossing::kShift, run::PoolLargest),
       Pool(kMaxPool3D, OneShape<shape::Pool<3>>, Crossing::kShift, run::PoolLargest),
-      Crossed({kResizeBilinear, kResizeNearestNeighbor}, OneShape<shape::Resize>,
-              Crossing::kAnything, axes::Resized),
-      Crossed({kBatchToSpaceND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kAnything,
-              axes::Blocked),
-      Crossed({kSpaceToBatchND}, OneShape<shape::MoveBlocksAcrossBatch>, Crossing::kNegativeScale,
-              axes::Blocked),
-      {{kResizeArea, kResizeBicubic}, 0, OneShape<shape::Resize>},
+      RunBy(run::Interpolate, Crossed({kResizeBilinear}, OneShape<shape::Resize>,
+                                      Crossing::kAnything, axes::Resized)),
+      RunBy(run::ResizeNearest, Crossed({kResizeNearestNeighbor}, OneShape<shape::Resize>,
+                                        Crossing::kAnything, axes::Resized)),
+      RunBy(run::BatchToSpace, Crossed({kBatchToSpaceND}, OneShape<shape::MoveBlocksAcrossBatch>,
+                                       Crossing::kAnything, axes::Blocked)),
+      RunBy(run::SpaceToBatch, Crossed({kSpaceToBatchND}, OneShape<shape::MoveBlocksAcrossBatch>,
+                                       Crossing::kNegativeScale, axes::Blocked)),
+      RunBy(run::Interpolate, {{kResizeArea, kResizeBicubic}, 0, OneShape<shape::Resize>}),
       {.ops = {kSpaceToDepth, kDepthToSpace},
        .shape = OneShape<shape::MoveBlocksAcrossChannels>,
-       .crossing = {Crossing::kShuffle}},
-      {{kLRN}, 0, SameShape},
-      WithAxes({AxisForm::kDataFormat},
-               {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3}, kBatchNorm, SameShape}),
-      {{kBatchNormWithGlobalNormalization}, kBatchNorm, SameShape},
+       .crossing = {Crossing::kShuffle},
+       .run = run::MoveBlocksAcrossChannels},
+      {.ops = {kExtractImagePatches}, .run = run::ExtractPatches},
+      RunBy(run::NormalizeLocalResponse, {{kLRN}, 0, SameShape}),
+      RunBy(run::BatchNorm,
+            WithAxes(
+                {AxisForm::kDataFormat},
+                {{kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3}, kBatchNorm, SameShape})),
+      RunBy(run::BatchNorm, {{kBatchNormWithGlobalNormalization}, kBatchNorm, SameShape}),
       Quantizer(
-          {kFakeQuantWithMinMaxArgs, kFakeQuantWithMinMaxVars, kFakeQuantWithMinMaxVarsPerChannel,
-           kQuantizeAndDequantizeV2, kQuantizeAndDequantizeV4},
-          SameShape),
+          {kFakeQuantWithMinMaxArgs, kFakeQuantWithMinMaxVars, kFakeQuantWithMinMaxVarsPerChannel},
+          SameShape, run::FakeQuantize),
+      Quantizer({kQuantizeAndDequantizeV2, kQuantizeAndDequantizeV4}, SameShape),
       Quantizer({kQuantizeV2}, SameShape, run::Quantize),
       Quantizer({kDequantize}, SameShape, run::Dequantize),
       Quantizer(

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "passes/ops/arithmetic.h"
+#include "passes/ops/copying.h"
 #include "passes/ops/families.h"
+#include "passes/ops/norm_runs.h"
 
 namespace graphfold {
 namespace {
@@ -107,7 +110,9 @@ Tensors Reduce(const Evaluation& op) {
   });
 }
 
-// TensorFlow does not say which of equal elements wins, or what a NaN does.
+// TensorFlow does not say which of equal elements wins, or what a NaN does. So only the runtime,
+// which must give some answer, `kTakesFirst` as the kernels for CPUs do.
+template <bool kTakesFirst>
 Tensors FindExtreme(const Evaluation& op) {
   const Tensor& input = op.inputs[0];
   const bool is_real = IsFloating(input.dtype());
@@ -121,10 +126,11 @@ Tensors FindExtreme(const Evaluation& op) {
     for (int64_t i = 0; i < walk.terms; ++i) {
       const int64_t offset = walk.cursor.Next();
       row.push_back(is_real ? sign * OperandAt(input, offset) : sign * input.IntAt(offset));
-      if (std::isnan(row.back())) return std::nullopt;
+      if (!kTakesFirst && std::isnan(row.back())) return std::nullopt;
     }
     const auto largest = std::ranges::max_element(row);
-    return std::ranges::count(row, *largest) == 1 ? Whole(largest - row.begin()) : std::nullopt;
+    const bool is_sure = kTakesFirst || std::ranges::count(row, *largest) == 1;
+    return is_sure ? Whole(largest - row.begin()) : std::nullopt;
   });
 }
 
@@ -166,9 +172,47 @@ Tensors Accumulate(const Evaluation& op) {
 
 // The shape rule has worked out the value already.
 Tensors Measure(const Evaluation& op) {
-  const std::optional<Shape> sizes = RecordOf(op.node().op()).shape(op.operands)[0].sizes;
-  if (!IsFullyKnown(sizes)) return {};
-  return {Tensor::OfInts(op.node().output_type(), op.shapes[0], *sizes)};
+  Tensors outputs;
+  for (const ShapeFacts& facts : RecordOf(op.node().op()).shape(op.operands)) {
+    if (!IsFullyKnown(facts.sizes)) return {};
+    outputs.push_back(Tensor::OfInts(op.node().output_type(), *facts.shape, *facts.sizes));
+  }
+  return outputs;
+}
+
+// Of equal elements the first wins, and a NaN never does.
+Tensors FindLargest(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const Ints counts = op.operands.ints(1).value_or(Ints());
+  if (!IsFloating(input.dtype()) || input.rank() == 0 || counts.size() != 1) return {};
+  const int64_t length = input.shape().back();
+  const int64_t wanted = counts.front();
+  if (wanted < 1 || wanted > length) return {};
+  const auto rank_of = [&](int64_t at) {
+    return std::pair(std::isnan(input.DoubleAt(at)) ? INFINITY : -input.DoubleAt(at), at);
+  };
+  Shape shape = input.shape();
+  shape.back() = wanted;
+  Ints row(length);
+  int64_t position = 0;
+  const auto next = [&] {
+    const int64_t place = position++;
+    if (place % wanted != 0) return row[place % wanted];
+    std::iota(row.begin(), row.end(), place / wanted * length);
+    std::ranges::partial_sort(row, row.begin() + wanted, {}, rank_of);
+    return row.front();
+  };
+  const Tensors values = CopyRuns(op, input, shape, 1, next);
+  position = 0;
+  const DType dtype = op.node().output_type(1);
+  if (values.empty() || !IsInteger(dtype)) return {};
+  const Tensors indices = op.Make(dtype, shape, [&](char* out, int64_t count) {
+    Ints columns(count);
+    for (int64_t& column : columns) column = next() % length;
+    Evaluation::Encode(dtype, columns, out);
+    return true;
+  });
+  return indices.empty() ? Tensors() : Tensors{values[0], indices[0]};
 }
 
 }  // namespace evaluate
@@ -206,12 +250,15 @@ std::vector<OpRecord> ReductionOps() {
       Reduction(kAll, Exact(std::logical_and<>())),
       Reduction(kAny, Exact(std::logical_or<>())),
       {{kProd}, kMayAlias, shape::ReduceProduct, evaluate::Reduce, Wrapping(std::multiplies<>())},
-      WithAxes({AxisForm::kReducedAxes},
-               {{kArgMax, kArgMin}, 0, OneShape<shape::Reduce>, evaluate::FindExtreme}),
+      WithAxes(
+          {AxisForm::kReducedAxes},
+          RunBy(evaluate::FindExtreme<true>,
+                {{kArgMax, kArgMin}, 0, OneShape<shape::Reduce>, evaluate::FindExtreme<false>})),
+      {.ops = {kTopKV2}, .run = evaluate::FindLargest},
       WithAxes({AxisForm::kNamedAxes}, {{kCumsum}, 0, SameShape, evaluate::Accumulate}),
-      {{kLogSoftmax, kSoftmax}, kAlongLastAxis, SameShape},
+      RunBy(run::Softmax, {{kLogSoftmax, kSoftmax}, kAlongLastAxis, SameShape}),
       {{kShape}, kMeasuresShape, shape::ShapeOfEach, evaluate::Measure},
-      {{kShapeN}, kMeasuresShape, shape::ShapeOfEach},
+      RunBy(evaluate::Measure, {{kShapeN}, kMeasuresShape, shape::ShapeOfEach}),
       {{kSize}, kMeasuresShape, shape::Size, evaluate::Measure},
       {{kRank}, kMeasuresShape, shape::Rank, evaluate::Measure},
   };

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "passes/ops/copying.h"
 #include "passes/ops/families.h"
 
 namespace graphfold {
@@ -131,10 +132,7 @@ Tensors Transpose(const Evaluation& op) {
   Ints axes(input.rank());
   std::iota(axes.begin(), axes.end(), 0);
   if (!std::ranges::is_permutation(order, axes)) return {};
-  const Shape from = StridesOf(input.shape());
-  Shape strides;
-  for (const int64_t axis : order) strides.push_back(from[axis]);
-  return op.Walk(input, {op.shapes[0], strides}, op.shapes[0]);
+  return CopyView(op, input, Permuted(input.shape(), order), op.shapes[0]);
 }
 
 Tensors Reverse(const Evaluation& op) {
@@ -148,14 +146,14 @@ Tensors Reverse(const Evaluation& op) {
     start += (shape[axis] - 1) * strides[axis];
     strides[axis] = -strides[axis];
   }
-  return op.Walk(op.inputs[0], {shape, strides, start}, shape);
+  return CopyView(op, op.inputs[0], {shape, strides, start}, shape);
 }
 
 Tensors Broadcast(const Evaluation& op) {
   const Tensor& source = op.inputs[op.node().op() == Op::kFill ? 1 : 0];
   const Shape& shape = op.shapes[0];
   if (BroadcastSymbolically(source.shape(), shape) != shape) return {};
-  return op.Walk(source, Cursor::Broadcasting(source.shape(), shape), shape);
+  return CopyView(op, source, {shape, BroadcastStrides(source.shape(), shape.size())}, shape);
 }
 
 Tensors Tile(const Evaluation& op) {
@@ -168,7 +166,7 @@ Tensors Tile(const Evaluation& op) {
     counts.insert(counts.end(), {(*op.operands.ints(1))[axis], input.shape()[axis]});
     strides.insert(strides.end(), {0, from[axis]});
   }
-  return op.Walk(input, {counts, strides}, op.shapes[0]);
+  return CopyView(op, input, {counts, strides}, op.shapes[0]);
 }
 
 Tensors Pad(const Evaluation& op) {
@@ -275,6 +273,78 @@ Tensors OneHot(const Evaluation& op) {
 
 }  // namespace evaluate
 
+namespace run {
+
+Tensors MirrorPad(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  if (!op.operands.ints(1) || op.inputs[1].shape() != Shape{input.rank(), 2}) return {};
+  const Ints& pads = *op.operands.ints(1);
+  // REFLECT does not repeat the element at the edge.
+  const int64_t skipped = op.node().StringAttr("mode") == "REFLECT" ? 1 : 0;
+  int axes = 0;
+  for (int i = 0; i < std::ssize(pads); ++i) {
+    if (pads[i] == 0) continue;
+    if (pads[i] > input.shape()[i / 2] - skipped) return {};
+    axes = i / 2 + 1;
+  }
+  return MapIndices(op, input, op.shapes[0], axes, [&](int axis, int64_t index) {
+    const int64_t size = input.shape()[axis];
+    const int64_t at = index - pads[int64_t{2} * axis];
+    if (at < 0) return skipped - at - 1;
+    return at < size ? at : 2 * size - 1 - skipped - at;
+  });
+}
+
+Tensors Roll(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const std::optional<Ints>& shifts = op.operands.ints(1);
+  const std::optional<Ints>& named = op.operands.ints(2);
+  if (!shifts || !named || shifts->size() != named->size() || input.size() == 0) return {};
+  Shape totals;
+  for (size_t i = 0; i < named->size(); ++i) {
+    const std::optional<int> axis = AxisIndex((*named)[i], input.rank());
+    if (!axis) return {};
+    totals.resize(std::max<size_t>(totals.size(), *axis + 1));
+    totals[*axis] = (totals[*axis] + (*shifts)[i] % input.shape()[*axis]) % input.shape()[*axis];
+  }
+  const int axes = static_cast<int>(totals.size());
+  return MapIndices(op, input, input.shape(), axes, [&](int axis, int64_t index) {
+    return (index - totals[axis] + input.shape()[axis]) % input.shape()[axis];
+  });
+}
+
+Tensors KeepBand(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const auto is_number = [&](int slot) {
+    return op.operands.ints(slot).value_or(Ints()).size() == 1;
+  };
+  if (input.rank() < 2 || !is_number(1) || !is_number(2)) return {};
+  const int64_t below = op.inputs[1].IntAt(0);
+  const int64_t above = op.inputs[2].IntAt(0);
+  const int64_t columns = input.shape().back();
+  int64_t position = 0;
+  return CopyRuns(op, input, input.shape(), 1, [&] {
+    const int64_t at = position++;
+    const int64_t diagonal = at % columns - at / columns % input.shape().end()[-2];
+    const bool is_kept = (below < 0 || -diagonal <= below) && (above < 0 || diagonal <= above);
+    return is_kept ? at : -1;
+  });
+}
+
+// Unlike evaluate::Range, it takes fractions that no float holds exactly.
+Tensors RangeOfFloats(const Evaluation& op) {
+  const auto is_float = [](const Tensor& t) { return t.dtype() == DType::kFloat && t.size() == 1; };
+  if (!std::ranges::all_of(op.inputs, is_float)) return {};
+  const auto start = op.inputs[0].Get<float>(0);
+  const auto step = op.inputs[2].Get<float>(0);
+  const float length = std::ceil((op.inputs[1].Get<float>(0) - start) / step);
+  if (!(length >= 0 && length < 0x1p31F)) return {};
+  double index = 0;
+  return op.Compute({static_cast<int64_t>(length)}, [&] { return Real(start + step * index++); });
+}
+
+}  // namespace run
+
 namespace axes {
 
 std::optional<AxisMap> Squeezed(const Operands& in) {
@@ -355,10 +425,13 @@ std::vector<OpRecord> ReshapingOps() {
       WithAxes(kRows, {{kPad}, kMayAlias | kMayBeIdle, OneShape<shape::Pad>, evaluate::Pad, {},
                        along(axes::Padded, Crossing::kNegativeScale)}),
       WithAxes(kRows, {{kPadV2}, kMayAlias, OneShape<shape::Pad>, evaluate::Pad}),
-      WithAxes(kRows, {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr, {},
-                       along(axes::Padded)}),
+      RunBy(run::MirrorPad, WithAxes(kRows, {{kMirrorPad}, kMayAlias, OneShape<shape::Pad>, nullptr,
+                                             {}, along(axes::Padded)})),
+      {.ops = {kRoll}, .run = run::Roll},
+      {.ops = {kMatrixBandPart}, .run = run::KeepBand},
       {{kFill}, 0, ShapeSpelledBy<0>, evaluate::Broadcast},
-      {{kRange}, kSizedByValues, OneShape<shape::Range>, evaluate::Range},
+      RunBy(run::RangeOfFloats,
+            {{kRange}, kSizedByValues, OneShape<shape::Range>, evaluate::Range}),
       {{kWhere}, kSizedByValues, OneShape<shape::Where>, evaluate::Where},
       {{kOneHot}, 0, OneShape<shape::OneHot>, evaluate::OneHot},
   };

@@ -13,7 +13,8 @@ namespace graphfold {
 bool CanRun(Op op);
 
 // Like Evaluate(), but it tries the record's `run` first, which declines by giving nothing. If the
-// op has no shape rule, `run` gets no shapes. A variable's value stands for its handle.
+// op has no shape rule, `run` gets no shapes. It gets half and bfloat16 as floats, if it declines
+// them. A variable's value stands for its handle, and the stack of a list's elements for the list.
 std::vector<Tensor> RunOp(const Node& node, absl::Span<const Tensor> inputs,
                           const Resources& resources);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/ops/copying.h"
 #include "passes/ops/families.h"
 #include "passes/ops/slice_plan.h"
 
@@ -134,13 +135,29 @@ OutputFacts Slice(const Operands& in) {
   return {result};
 }
 
+// The first `batch` axes of a gather's table go with those of its indices, which pick along `axis`.
+struct GatherAxes {
+  static std::optional<GatherAxes> Of(const Operands& in) {
+    if (!in.shape(0) || !in.shape(1)) return std::nullopt;
+    const int64_t rank = std::ssize(*in.shape(0));
+    int64_t batch = in.node.IntAttr("batch_dims").value_or(0);
+    if (batch < 0) batch += std::ssize(*in.shape(1));
+    if (batch < 0 || batch > std::ssize(*in.shape(1))) return std::nullopt;
+    const auto axis = in.node.op() == Op::kGatherV2 ? in.Axis(2, rank) : AxisIndex(batch, rank);
+    if (!axis || *axis < batch) return std::nullopt;
+    return GatherAxes{static_cast<int>(batch), *axis};
+  }
+
+  int batch;
+  int axis;
+};
+
 OutputFacts Gather(const Operands& in) {
-  if (!in.shape(0) || !in.shape(1) || in.node.IntAttr("batch_dims").value_or(0) != 0) return {};
+  const std::optional<GatherAxes> axes = GatherAxes::Of(in);
+  if (!axes) return {};
   Shape shape = *in.shape(0);
-  const auto axis = in.node.op() == Op::kGatherV2 ? in.Axis(2, std::ssize(shape))
-                                                  : AxisIndex(0, std::ssize(shape));
-  if (!axis) return {};
-  shape.insert(shape.erase(shape.begin() + *axis), in.shape(1)->begin(), in.shape(1)->end());
+  shape.insert(shape.erase(shape.begin() + axes->axis), in.shape(1)->begin() + axes->batch,
+               in.shape(1)->end());
   if (!in.sizes(0) || !in.ints(1) || shape.size() > 1) return {{shape}};
   Shape sizes;
   for (const int64_t index : *in.ints(1)) {
@@ -148,29 +165,6 @@ OutputFacts Gather(const Operands& in) {
     sizes.push_back((*in.sizes(0))[index]);
   }
   return {{shape, sizes}};
-}
-
-// The shape that an op on a tensor list declares for its elements. A scalar says nothing, and
-// the kernels do not check a shape that is computed.
-template <int kSlot>
-PartialShape ListElement(const Operands& in) {
-  return in.ints(kSlot) && in.shape(kSlot)->size() == 1 ? SpelledShape(in, kSlot) : std::nullopt;
-}
-
-PartialShape Stacked(const PartialShape& element, int64_t count) {
-  return element ? WithAxis(element, 0, std::max(count, kUnknownSize)) : std::nullopt;
-}
-
-PartialShape ListStack(const Operands& in) {
-  return Stacked(ListElement<1>(in), in.node.IntAttr("num_elements").value_or(kUnknownSize));
-}
-
-PartialShape ListGather(const Operands& in) {
-  return Stacked(ListElement<2>(in), in.Ranked(1, 1)[0]);
-}
-
-PartialShape ArrayGather(const Operands& in) {
-  return Stacked(ShapeAttr(in.node, "element_shape"), in.Ranked(1, 1)[0]);
 }
 
 }  // namespace shape
@@ -186,7 +180,7 @@ Tensors Slice(const Evaluation& op) {
     start += plan.starts[axis] * strides[axis];
     strides[axis] *= plan.steps[axis];
   }
-  return op.Walk(op.inputs[0], {plan.counts, strides, start}, plan.shape);
+  return CopyView(op, op.inputs[0], {plan.counts, strides, start}, plan.shape);
 }
 
 // Takes a run from each part in turn: all that it has for one index of the axes before `axis`.
@@ -246,7 +240,7 @@ Tensors Split(const Evaluation& op) {
     Shape counts = input.shape();
     counts[axis] = kind == Op::kUnpack ? 1 : shape[axis];
     if (counts[axis] > input.shape()[axis] - taken) return {};
-    const Tensors part = op.Walk(input, {counts, strides, taken * strides[axis]}, shape);
+    const Tensors part = CopyView(op, input, {counts, strides, taken * strides[axis]}, shape);
     if (part.empty()) return {};
     outputs.push_back(part[0]);
     taken += counts[axis];
@@ -258,17 +252,23 @@ Tensors Gather(const Evaluation& op) {
   const Tensor& input = op.inputs[0];
   const Tensor& indices = op.inputs[1];
   if (!IsInteger(indices.dtype())) return {};
-  const int axis = op.node().op() == Op::kGather ? 0 : *op.operands.Axis(2, input.rank());
+  const shape::GatherAxes axes = *shape::GatherAxes::Of(op.operands);
+  const absl::Span<const int64_t> sizes = input.shape();
+  if (sizes.first(axes.batch) != absl::MakeSpan(indices.shape()).first(axes.batch)) return {};
+  const int axis = axes.axis;
   const int64_t size = input.shape()[axis];
   for (int64_t i = 0; i < indices.size(); ++i) {
     if (indices.IntAt(i) < 0 || indices.IntAt(i) >= size) return {};
   }
   const int64_t inner = StridesOf(input.shape())[axis];
-  int64_t position = 0;
-  return op.Collect(op.shapes[0], [&] {
-    const int64_t row = position / inner;
-    const int64_t source_row = row / indices.size() * size + indices.IntAt(row % indices.size());
-    return Element(input, source_row * inner + position++ % inner);
+  const int64_t tables = *ElementCount(sizes.subspan(axes.batch, axis - axes.batch));
+  const int64_t picks = *ElementCount(absl::MakeSpan(indices.shape()).subspan(axes.batch));
+  int64_t row = 0;
+  return CopyRuns(op, input, op.shapes[0], inner, [&] {
+    const int64_t table = row / picks;
+    const int64_t index = indices.IntAt(table / tables * picks + row % picks);
+    ++row;
+    return (table * size + index) * inner;
   });
 }
 
@@ -327,11 +327,7 @@ std::vector<OpRecord> SlicingOps() {
       slice(kStridedSlice, {}),
       {{kGather, kGatherV2}, 0, shape::Gather, evaluate::Gather},
       {.ops = {kResourceGather}, .traits = kOnlyReadsState, .shape = shape::Gather,
-       .on_value = {kGather, "Tparams"}},
-      {{kTensorListGetItem}, 0, OneShape<shape::ListElement<2>>},
-      {{kTensorListStack}, 0, OneShape<shape::ListStack>},
-      {{kTensorListGather}, 0, OneShape<shape::ListGather>},
-      {{kTensorArrayGatherV3}, 0, OneShape<shape::ArrayGather>},
+       .on_value = {kGather, "Tparams"}, .run = evaluate::Gather},
   };
   // clang-format on
 }

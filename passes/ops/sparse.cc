@@ -1,6 +1,7 @@
 // The ops of sparse features and their embeddings. Their shapes make much of the arithmetic on
 // sizes around them constant.
 
+#include "passes/ops/copying.h"
 #include "passes/ops/families.h"
 
 namespace graphfold {
@@ -39,12 +40,31 @@ OutputFacts FillEmptyRows(const Operands& in) {
 
 }  // namespace shape
 
+Tensors GatherNd(const Evaluation& op) {
+  const Tensor& input = op.inputs[0];
+  const Tensor& indices = op.inputs[1];
+  const int64_t depth = indices.shape().back();
+  if (!IsInteger(indices.dtype())) return {};
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    if (indices.IntAt(i) < 0 || indices.IntAt(i) >= input.shape()[i % depth]) return {};
+  }
+  const Shape strides = StridesOf(input.shape());
+  const int64_t length = *ElementCount(absl::MakeSpan(input.shape()).subspan(depth));
+  int64_t position = 0;
+  return CopyRuns(op, input, op.shapes[0], length, [&] {
+    int64_t offset = 0;
+    for (int64_t axis = 0; axis < depth; ++axis, ++position)
+      offset += indices.IntAt(position) * strides[axis];
+    return offset;
+  });
+}
+
 }  // namespace
 
 std::vector<OpRecord> SparseOps() {
   using enum Op;
   return {
-      {{kGatherNd}, 0, OneShape<shape::GatherNd>},
+      RunBy(GatherNd, {{kGatherNd}, 0, OneShape<shape::GatherNd>}),
       {{kUnique}, 0, shape::Unique},
       {{kSparseSegmentMean, kSparseSegmentSqrtN, kSparseSegmentSum}, 0, OneShape<shape::Segments>},
       {{kSparseReshape}, 0, shape::Reshape},

@@ -1,8 +1,22 @@
 // Ops with state: variables, tables, random numbers, and buffers that are written in place.
 
+#include <random>
+
 #include "passes/ops/families.h"
 
 namespace graphfold {
+namespace {
+
+// The node's name is the seed, so that a dropout draws the same numbers in a model and its result.
+Tensors DrawUniform(const Evaluation& op) {
+  if (op.node().output_type() != DType::kFloat) return {};
+  std::seed_seq seed(op.node().name().begin(), op.node().name().end());
+  std::mt19937 bits(seed);
+  // TensorFlow's numbers have 23 bits too, which keeps 1 + x below 2.
+  return op.Compute(op.shapes[0], [&] { return Real(static_cast<double>(bits() >> 9) * 0x1p-23); });
+}
+
+}  // namespace
 
 std::vector<OpRecord> StateOps() {
   using enum Op;
@@ -29,7 +43,7 @@ std::vector<OpRecord> StateOps() {
         kLookupTableImportV2},
        kFillsState},
 
-      {{kRandomUniform}, kDrawsUniform | kOnlyReadsState, ShapeSpelledBy<0>},
+      RunBy(DrawUniform, {{kRandomUniform}, kDrawsUniform | kOnlyReadsState, ShapeSpelledBy<0>}),
       {{kRandomStandardNormal, kTruncatedNormal}, kOnlyReadsState, ShapeSpelledBy<0>},
       {{kStatelessRandomUniform, kStatelessRandomUniformV2}, kDrawsUniform, ShapeSpelledBy<0>},
       {{kStatelessRandomNormalV2}, 0, ShapeSpelledBy<0>},

@@ -10,6 +10,9 @@
 #include "passes/base/status_macros.h"
 #include "passes/io/saved_model/saved_state.h"
 #include "passes/ir/tensor_name.h"
+#include "passes/pipeline/input_shapes.h"
+#include "passes/pipeline/pass_runner.h"
+#include "passes/transforms/passes.h"
 
 namespace graphfold {
 namespace {
@@ -36,6 +39,22 @@ absl::StatusOr<std::vector<Value>> Resolve(
     spelled.push_back(Spell(value));
   }
   return values;
+}
+
+// The arguments of the pass that carries out `options.constants`.
+PassArguments PlaceholdersToSet(const v1::OptimizeOptions& options, const Model& model) {
+  PassArguments arguments;
+  // A protobuf map has no order.
+  for (const auto& [name, text] :
+       std::map<std::string, std::string>(options.constants().begin(), options.constants().end())) {
+    const bool is_resolved = model.saved != nullptr && model.saved->tensors_to_set.contains(name);
+    for (const std::string& tensor :
+         is_resolved ? model.saved->tensors_to_set.at(name) : std::vector{name}) {
+      arguments.Add("name", tensor);
+      arguments.Add("value", text);
+    }
+  }
+  return arguments;
 }
 
 }  // namespace
@@ -78,19 +97,15 @@ absl::Status BindEndpoints(const v1::OptimizeOptions& options, bool keeps_method
   return absl::OkStatus();
 }
 
-PassArguments PlaceholdersToSet(const v1::OptimizeOptions& options, const Model& model) {
-  PassArguments arguments;
-  // A protobuf map has no order.
-  for (const auto& [name, text] :
-       std::map<std::string, std::string>(options.constants().begin(), options.constants().end())) {
-    const bool is_resolved = model.saved != nullptr && model.saved->tensors_to_set.contains(name);
-    for (const std::string& tensor :
-         is_resolved ? model.saved->tensors_to_set.at(name) : std::vector{name}) {
-      arguments.Add("name", tensor);
-      arguments.Add("value", text);
-    }
+absl::Status SetInputs(const v1::OptimizeOptions& options, const Model& model, PassRunner& runner) {
+  if (!options.constants().empty()) {
+    const PassDef setter = {"set_placeholders", SetPlaceholders};
+    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
   }
-  return arguments;
+  if (options.shapes().empty()) return absl::OkStatus();
+  const PassDef setter = {"set_shapes", SetShapes};
+  GF_ASSIGN_OR_RETURN(PassArguments shapes, ShapesToSet(options, model));
+  return runner.RunImplied({&setter, std::move(shapes)}).status();
 }
 
 void InferInputs(Model& model) {

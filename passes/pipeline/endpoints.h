@@ -6,9 +6,10 @@
 #include "absl/status/status.h"
 #include "graphfold/v1/model.pb.h"
 #include "passes/ir/model.h"
-#include "passes/rewrite/pass_arguments.h"
 
 namespace graphfold {
+
+class PassRunner;
 
 // The outputs of the nodes that nothing reads or waits for, in file order.
 std::vector<Value> Sinks(const Graph& graph);
@@ -19,8 +20,8 @@ std::vector<Value> Sinks(const Graph& graph);
 absl::Status BindEndpoints(const v1::OptimizeOptions& options, bool keeps_methods, Model& model,
                            std::vector<std::string>& notes);
 
-// The arguments of the pass that carries out `options.constants`.
-PassArguments PlaceholdersToSet(const v1::OptimizeOptions& options, const Model& model);
+// Carries out the options that edit the model before the pipeline starts.
+absl::Status SetInputs(const v1::OptimizeOptions& options, const Model& model, PassRunner& runner);
 
 // Unless the inputs were given, marks the placeholders that the outputs need.
 void InferInputs(Model& model);

@@ -25,6 +25,7 @@
 #include "passes/pipeline/pass_runner.h"
 #include "passes/pipeline/remarks.h"
 #include "passes/pipeline/report.h"
+#include "passes/pipeline/verify.h"
 #include "passes/pipeline/work_estimate.h"
 #include "passes/runtime/samples.h"
 #include "passes/transforms/freeze/unfrozen_state.h"
@@ -55,18 +56,6 @@ absl::Status Respell(absl::Span<const PassCall> calls, const v1::Report& report,
     GF_RETURN_IF_ERROR(runner.RepeatUntilStable(cycle));
     if (report.passes_size() == steps) return absl::OkStatus();
   }
-}
-
-// Carries out the options that edit the model before the pipeline starts.
-absl::Status SetInputs(const v1::OptimizeOptions& options, const Model& model, PassRunner& runner) {
-  if (!options.constants().empty()) {
-    const PassDef setter = {"set_placeholders", SetPlaceholders};
-    GF_RETURN_IF_ERROR(runner.RunImplied({&setter, PlaceholdersToSet(options, model)}).status());
-  }
-  if (options.shapes().empty()) return absl::OkStatus();
-  const PassDef setter = {"set_shapes", SetShapes};
-  GF_ASSIGN_OR_RETURN(PassArguments shapes, ShapesToSet(options, model));
-  return runner.RunImplied({&setter, std::move(shapes)}).status();
 }
 
 // Like outlining, this is a part of converting the model, which the report does not list.
@@ -154,7 +143,9 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     if (said.insert(note).second) report.add_notes(note);
   }
   report.set_seconds(std::chrono::duration<double>(Clock::now() - start).count());
-  if (environment.discard) environment.discard(std::make_shared<const Model>(std::move(model)));
+  // Verification can use the memory of the graph.
+  if (environment.discard && !options.verify())
+    environment.discard(std::make_shared<const Model>(std::move(model)));
   return Optimized{std::move(result), std::move(report)};
 }
 
@@ -165,9 +156,12 @@ absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOp
   try {
     Environment own = environment;
     own.resources.budget = environment.resources.budget.WithoutRefusals();
-    absl::StatusOr<Optimized> with_objects = Run(model, options, own, "");
-    if (!absl::IsFailedPrecondition(with_objects.status())) return with_objects;
-    return Run(model, options, own, with_objects.status().message());
+    absl::StatusOr<Optimized> result = Run(model, options, own, "");
+    if (absl::IsFailedPrecondition(result.status()))
+      result = Run(model, options, own, result.status().message());
+    if (result.ok() && options.verify())
+      GF_RETURN_IF_ERROR(VerifyResult(model, options, own, *result));
+    return result;
   } catch (const OutOfRoom& refusal) {
     return refusal.status;
   } catch (const std::bad_alloc&) {

@@ -36,6 +36,7 @@ struct Optimized {
 //
 // InvalidArgument is the caller's fault, ResourceExhausted a limit, Cancelled and
 // DeadlineExceeded come from the environment, and Internal names a faulty pass.
+// DataLoss says that the result failed the verification that the options asked for.
 absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,
                                    const Environment& environment = {});
 

@@ -40,6 +40,11 @@ PassDef ReadingMoments(PassDef pass) {
   return pass;
 }
 
+PassDef Noisy(PassDef pass) {
+  pass.adds_noise = true;
+  return pass;
+}
+
 }  // namespace
 
 absl::Span<const PassDef> Passes() {
@@ -96,7 +101,7 @@ absl::Span<const PassDef> Passes() {
                       "Makes the ops of one floating type compute in float.",
                       {{"from", kString, "half"}, {"to", kString, "float"}},
                       kChangesValues}),
-      ReadingMoments(
+      Noisy(ReadingMoments(
           {"quantize_int8",
            QuantizeInt8,
            "Makes layers compute in 8 bits, as far as the noise allows and the speed gains.",
@@ -104,7 +109,7 @@ absl::Span<const PassDef> Passes() {
             {"min_sqnr", kFloat, "20"},
             {"input_min", kFloat},
             {"input_max", kFloat}},
-           kChangesValues}),
+           kChangesValues})),
       {"use_moving_averages",
        UseMovingAverages,
        "Makes a batch norm in training mode use its moving averages.",
@@ -120,16 +125,16 @@ absl::Span<const PassDef> Passes() {
        "Folds batch norms into weights that are still to be trained.",
        {{"is_training", kBool, "true"}, {"freeze_delay", kInt}, {"step", kString, "global_step"}},
        kChangesValues},
-      {"insert_fake_quant",
-       InsertFakeQuant,
-       "Rounds weights and activations as integer kernels will, and learns their ranges.",
-       {{"weight_bits", kInt, "8"},
-        {"activation_bits", kInt, "8"},
-        {"symmetric_weights", kBool, "false"},
-        {"is_training", kBool, "true"},
-        {"quant_delay", kInt, "0"},
-        {"step", kString, "global_step"}},
-       kChangesValues},
+      Noisy({"insert_fake_quant",
+             InsertFakeQuant,
+             "Rounds weights and activations as integer kernels will, and learns their ranges.",
+             {{"weight_bits", kInt, "8"},
+              {"activation_bits", kInt, "8"},
+              {"symmetric_weights", kBool, "false"},
+              {"is_training", kBool, "true"},
+              {"quant_delay", kInt, "0"},
+              {"step", kString, "global_step"}},
+             kChangesValues}),
       Pruning(InCalledBodies({"inline_partitionedcall", InlineFunctions,
                               "The Graph Transform Tool's name for inline_functions."})),
       Dictated({"strip_unused_nodes",
@@ -157,16 +162,16 @@ absl::Span<const PassDef> Passes() {
        "Merges a ResizeBilinear into the Conv2D after it."},
       {"fuse_resize_pad_and_conv", FuseResizePadAndConv,
        "Merges a ResizeBilinear and a MirrorPad into the Conv2D after them."},
-      ReadingMoments({"quantize_weights",
-                      QuantizeWeights,
-                      "Stores large float constants as 8 bits.",
-                      {{"minimum_size", kInt, "1024"}, {"per_channel", kBool, "false"}},
-                      kChangesValues}),
-      {"round_weights",
-       RoundWeights,
-       "Snaps float constants to evenly spaced levels, so that the file compresses.",
-       {{"num_steps", kInt, "256"}},
-       kChangesValues},
+      Noisy(ReadingMoments({"quantize_weights",
+                            QuantizeWeights,
+                            "Stores large float constants as 8 bits.",
+                            {{"minimum_size", kInt, "1024"}, {"per_channel", kBool, "false"}},
+                            kChangesValues})),
+      Noisy({"round_weights",
+             RoundWeights,
+             "Snaps float constants to evenly spaced levels, so that the file compresses.",
+             {{"num_steps", kInt, "256"}},
+             kChangesValues}),
       InAllBodies({"add_default_attributes", AddDefaultAttributes,
                    "Writes out the attributes that were left at their defaults."}),
       Dictated(InAllBodies({"remove_attribute",

@@ -45,6 +45,8 @@ struct PassDef {
   bool is_dictated = false;
   // Whether it needs what the batch norms knew, which earlier folds must then keep.
   bool reads_moments = false;
+  // Whether it rounds values on purpose, so that verification asks for a noise floor.
+  bool adds_noise = false;
 };
 
 struct PipelineDef {

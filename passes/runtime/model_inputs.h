@@ -10,7 +10,7 @@ namespace graphfold {
 
 // One of `Model::inputs`, as a caller sees it.
 struct ModelInput {
-  // Its key in a signature, or else its name. Inputs that agree in this get the same values.
+  // Its key in a signature, or else its name.
   std::string label;
   Value value;
   // Its keys in all signatures.

@@ -50,6 +50,15 @@ bool Reads(const Instruction& instruction, int slot) {
          });
 }
 
+absl::Status CheckNesting(int depth, const Resources& resources) {
+  if (depth <= resources.limits.max_nesting) return absl::OkStatus();
+  return PastLimit("function calls nest more than ", resources.limits.max_nesting, " deep");
+}
+
+absl::Status LacksType(const Node& node, DType dtype) {
+  return CannotRun(node, absl::StrCat("it has no ", NameOf(dtype), " tensors"));
+}
+
 absl::StatusOr<StoredTensor> StoredValueOf(const Node& node, const Model& model) {
   if (node.value() != nullptr) return *node.value();
   if (model.saved == nullptr || !model.saved->values.Has(node))
@@ -153,6 +162,7 @@ class Scheduler {
     } else if (IsMerge(node.op()) && !IsLoopHeader(node)) {
       instruction.kind = Kind::kMerge;
     } else if (HasTrait(node, kTakesFeed)) {
+      if (SizeOf(node.output_type()) == 0) return LacksType(node, node.output_type());
       return CannotRun(node, "it is none of the inputs, so nothing feeds it");
     } else if (!CanRun(node.op())) {
       return CannotRun(node, "it has no kernel for this op");
@@ -166,8 +176,7 @@ class Scheduler {
     const absl::StatusOr<StoredTensor> stored = StoredValueOf(node, compilation_.model);
     if (absl::IsInvalidArgument(stored.status())) return CannotRun(node, stored.status().message());
     GF_RETURN_IF_ERROR(stored.status());
-    if (SizeOf(stored->dtype()) == 0)
-      return CannotRun(node, absl::StrCat("it has no ", NameOf(stored->dtype()), " tensors"));
+    if (SizeOf(stored->dtype()) == 0) return LacksType(node, stored->dtype());
     GF_ASSIGN_OR_RETURN(instruction.constant, stored->Load(compilation_.resources.budget));
     return absl::OkStatus();
   }
@@ -177,6 +186,9 @@ class Scheduler {
     for (Function* function : site.callees) {
       GF_ASSIGN_OR_RETURN(SchedulePtr callee,
                           ScheduleFunction(*function, *site.node, compilation_));
+      // A function that was scheduled earlier adds its nesting without being entered again.
+      schedule_.nesting = std::max(schedule_.nesting, callee->nesting + 1);
+      GF_RETURN_IF_ERROR(CheckNesting(schedule_.nesting, compilation_.resources));
       if (std::ssize(callee->parameters) != site.argument_count())
         return CannotRun(*site.node, "its function takes another number of arguments");
       if (!HasTrait(*site.node, kChooses)) GF_RETURN_IF_ERROR(callee->refusal);
@@ -263,9 +275,7 @@ absl::StatusOr<SchedulePtr> ScheduleFunction(Function& function, const Node& cal
   const Body* body = BodyOf(function, compilation.model);
   if (body == nullptr)
     return CannotRun(call, absl::StrCat("it cannot read the function ", Quoted(function.name)));
-  const int max_nesting = compilation.resources.limits.max_nesting;
-  if (compilation.depth == max_nesting)
-    return PastLimit("function calls nest more than ", max_nesting, " deep");
+  GF_RETURN_IF_ERROR(CheckNesting(compilation.depth + 1, compilation.resources));
   compilation.functions[&function] = nullptr;
   ++compilation.depth;
   Scheduler scheduler(compilation, OutputsOf(body->arguments));

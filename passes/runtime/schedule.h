@@ -56,6 +56,8 @@ struct Schedule {
   std::vector<Value> outputs;
   std::vector<int> output_registers;
   int register_count = 0;
+  // How deep the calls below it nest.
+  int nesting = 0;
   // That of the first instruction that is in no branch and cannot run.
   absl::Status refusal;
 };

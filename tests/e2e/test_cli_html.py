@@ -74,7 +74,8 @@ def boxes(root, section, mark):
 
 def test_the_page_shows_figures_rewrites_and_remarks(draw):
     typing = 'search.value = "FILT"; search.dispatchEvent(new Event("input"));'
-    root = draw(two_batch_norms(), script=typing)
+    root = draw(two_batch_norms(), script=typing, flags=["--verify"])
+    assert re.search(r"agree on 2 seeded samples.* y +[\d.e-]+ .* dB", text(root, "verification"))
     assert "1 of 2 batch norms folded" in text(root, "figures")
     assert "fold_affine" in text(root, "passes")
     assert "FusedBatchNormV3 2 1" in text(root, "ops")

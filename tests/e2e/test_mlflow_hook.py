@@ -251,6 +251,29 @@ def test_a_delivery_brings_a_drop_in_for_a_keras_model(registry, start_hook, tmp
             np.testing.assert_allclose(actual[key], value, rtol=1e-4, strict=True)
 
 
+def test_a_tag_names_the_samples_that_calibrate(registry, start_hook, tmp_path):
+    layers = [keras.layers.Conv2D(32, 3, activation="relu") for _ in range(3)]
+    model = keras.Sequential([keras.Input([32, 32, 32]), *layers])
+    images = 255 * RANDOM.random((8, 32, 32, 32))
+    np.savez(tmp_path / "samples.npz", images)
+    with mlflow.start_run() as run:
+        logged_model = log_model(model)
+        mlflow.log_artifact(tmp_path / "samples.npz", "data")
+    pipeline = {"graphfold.pipeline": "inference quantize_int8(cpu=avx2)"}
+    registry.create_registered_model("int8", OPT_IN | pipeline)
+    good, lost = (
+        registry.create_model_version(
+            "int8", logged_model.model_uri, run.info.run_id, {"graphfold.data": path}
+        )
+        for path in (" ./data/samples.npz", "samples.npz")
+    )
+    with start_hook() as hook:
+        result = result_of(registry, good, hook)
+        assert "nor a file among" in tag_once_set(registry, lost, "graphfold.error", hook)
+    assert 20 < float(result.tags["graphfold.sqnr_db"]) < 60
+    assert result.tags["graphfold.skipped_settings"] == "Grappler without oneDNN"
+
+
 def test_a_killed_hook_and_a_missed_delivery_give_one_result(
     registry, start_hook, scorer, tmp_path
 ):

@@ -1,10 +1,12 @@
 """usage: make_seeds.py BIN FOLDER. Writes each fuzz target's first inputs to FOLDER/TARGET."""
 
+import io
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 PIPELINES = [
@@ -57,6 +59,15 @@ def checkpoint(scratch):
     return bytes([len(shard)]) + shard + (scratch / "c.index").read_bytes()
 
 
+def samples():
+    arrays = [np.ones([2, 3], "f4"), np.ones([2, 2, 2], ">f8", order="F"), np.arange(3)]
+    for save in (np.save, np.savez, np.savez_compressed):
+        for array in arrays:
+            file = io.BytesIO()
+            save(file, array)
+            yield file.getvalue()
+
+
 def main(programs, folder, scratch):
     subprocess.run([programs / "write_random_graphs", scratch, "0", "300"], check=True)
     graphs = [(scratch / f"{seed}.pb").read_bytes() for seed in range(300)]
@@ -69,6 +80,7 @@ def main(programs, folder, scratch):
         "meta_graph": [training_graph(f, r) for f in (False, True) for r in (False, True)],
         "optimize": graphs,
         "pipeline": [text.encode() for text in PIPELINES],
+        "samples": list(samples()),
         "saved_model": [(folder / "model/saved_model.pb").read_bytes()],
     }
     for target, inputs in seeds.items():

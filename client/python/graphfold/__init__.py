@@ -3,7 +3,7 @@
 result = graphfold.optimize(keras_model, "out/", verify=x_val)
 """
 
-from graphfold.calls import diff, inspect, optimize
+from graphfold.calls import diff, inspect, optimize, verify_graph
 from graphfold.checks import OutputCheck, SkippedCheck, Verification
 from graphfold.client import Client, Progress
 from graphfold.connection import Tls
@@ -13,6 +13,7 @@ from graphfold.errors import (
     DeadlineError,
     EngineError,
     GraphfoldError,
+    GraphVerificationError,
     InvalidRequestError,
     LimitError,
     ModelError,
@@ -21,7 +22,7 @@ from graphfold.errors import (
     UnavailableError,
     VerificationError,
 )
-from graphfold.results import DiffResult, InspectResult, Result
+from graphfold.results import DiffResult, InspectResult, Result, VerifyGraphResult
 from graphfold.retry import Retry
 from graphfold.v1.report_pb2 import Reason, Report
 from graphfold.verification import verify
@@ -33,6 +34,7 @@ __all__ = [
     "DeadlineError",
     "DiffResult",
     "EngineError",
+    "GraphVerificationError",
     "GraphfoldError",
     "InspectResult",
     "InvalidRequestError",
@@ -51,8 +53,10 @@ __all__ = [
     "UnavailableError",
     "Verification",
     "VerificationError",
+    "VerifyGraphResult",
     "diff",
     "inspect",
     "optimize",
     "verify",
+    "verify_graph",
 ]

@@ -44,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--signature", metavar="KEY", help="a signature to compare; default: all", **repeated)
     add("--checkpoint", metavar="PREFIX", help="the variables of a MetaGraph")
     add("--seed", type=int, default=0, help="of the random inputs")
-    add("--tolerance", type=float, help="as a share of an output's largest magnitude")
+    criterion = command.add_mutually_exclusive_group().add_argument
+    criterion("--tolerance", type=float, help="as a share of an output's largest magnitude")
+    criterion("--min-sqnr", type=float, metavar="DB", help="the noise floor of a quantized model")
     return parser
 
 
@@ -63,6 +65,7 @@ def main() -> int:
             checkpoint=arguments.checkpoint,
             seed=arguments.seed,
             tolerance=arguments.tolerance,
+            min_sqnr=arguments.min_sqnr,
         )
     except (GraphfoldError, ImportError, OSError) as error:
         print(f"graphfold: {error}", file=sys.stderr)

@@ -7,7 +7,7 @@ from typing import Any
 from graphfold.client import Client
 from graphfold.engine import private_engine
 from graphfold.model_files import PathLike
-from graphfold.results import DiffResult, InspectResult, Result
+from graphfold.results import DiffResult, InspectResult, Result, VerifyGraphResult
 from graphfold.retry import Retry
 
 
@@ -28,7 +28,7 @@ def optimize(
         destination: Where the result goes, whole or not at all.
         server: The HOST:PORT of a server to use in place of a private engine.
         pipelines: A file of named pipelines for the private engine.
-        options: The keywords of Client.optimize, such as `verify` and `input_signature`.
+        options: The keywords of Client.optimize, such as `verify`, `data` and `input_signature`.
     """
     with _client(server, pipelines) as client:
         return client.optimize(model, destination, **options)
@@ -44,6 +44,14 @@ def diff(before: Any, after: Any, *, server: str | None = None, **options: Any) 
     """How two models differ. See Client.diff for `options`."""
     with _client(server) as client:
         return client.diff(before, after, **options)
+
+
+def verify_graph(
+    before: Any, after: Any, *, server: str | None = None, **options: Any
+) -> VerifyGraphResult:
+    """Compares two models without TensorFlow. See Client.verify_graph for `options`."""
+    with _client(server) as client:
+        return client.verify_graph(before, after, **options)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ SETTINGS = (
 class OutputCheck:
     """One output. It passes if there is no `problem` and `largest_error` <= `allowed_error`.
 
+    Under a noise floor, it passes instead if `sqnr_db` >= `min_sqnr`.
     The figures are those of the first setting that failed, or else of the least exact one.
     """
 
@@ -34,13 +35,19 @@ class OutputCheck:
     problem: str = ""
     # The names of the settings in which it failed.
     failed_in: tuple[str, ...] = ()
+    sqnr_db: float = float("inf")
+    min_sqnr: float | None = None
 
     @property
     def passed(self) -> bool:
+        if self.min_sqnr is not None:
+            return not self.problem and self.sqnr_db >= self.min_sqnr
         return not self.problem and self.largest_error <= self.allowed_error
 
     @property
     def finding(self) -> str:
+        if self.min_sqnr is not None and not self.problem:
+            return f"{self.sqnr_db:.1f} dB of signal over noise (needed {self.min_sqnr:.1f})"
         errors = f"largest error {self.largest_error:.3g} (allowed {self.allowed_error:.3g})"
         return self.problem or errors
 
@@ -52,7 +59,8 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class SkippedCheck:
-    """An output that was not compared in one setting, because the first model is wrong there."""
+    """An output that was not compared in one setting, because the first model is wrong there,
+    or because the second needs oneDNN."""
 
     name: str
     setting: str

@@ -13,20 +13,15 @@ from graphfold.errors import ProtocolError
 from graphfold.exchange import SERVICE, Upload, exchange
 from graphfold.exports import Export, check_stays_in_memory, exported
 from graphfold.model_files import PathLike, locate
-from graphfold.options import (
-    input_shape,
-    listed_names,
-    signature_keys,
-    spelled_constant,
-    weight_storage,
-)
+from graphfold.options import endpoint_options, listed_names, weight_storage
 from graphfold.packing import held_back, pack, pack_to_read, release, with_checkpoint
 from graphfold.parts import Parcel, Part
 from graphfold.progress_line import ProgressLine
 from graphfold.result_check import result_check
-from graphfold.results import DiffResult, InspectResult, Result
+from graphfold.results import DiffResult, InspectResult, Result, VerifyGraphResult
 from graphfold.retry import Retry, call_with_retries
-from graphfold.v1.description_pb2 import DiffOptions, InspectOptions
+from graphfold.sample_files import with_samples
+from graphfold.v1.description_pb2 import DiffOptions, InspectOptions, VerifyOptions
 from graphfold.v1.model_pb2 import OptimizeOptions
 from graphfold.v1.service_pb2 import (
     DiffRequest,
@@ -38,6 +33,8 @@ from graphfold.v1.service_pb2 import (
     OptimizeRequest,
     OptimizeResponse,
     Rendering,
+    VerifyRequest,
+    VerifyResponse,
 )
 
 _NO_RESULT = "the server ended the call without a result"
@@ -92,6 +89,9 @@ class Client:
         *,
         verify: Any = None,
         tolerance: float | None = None,
+        min_sqnr: float | None = None,
+        data: Any = None,
+        verify_graph: bool = False,
         input_signature: Any = None,
         inputs: str | Iterable[str] = (),
         outputs: str | Iterable[str] = (),
@@ -114,9 +114,16 @@ class Client:
                 bytes, a MetaGraphDef, or a frozen concrete function.
             destination: Where the result goes, whole or not at all. Its extension picks the format.
                 Without it, a graph in memory comes back as one of the same kind.
-            verify: Samples on which the result must give the model's values, or True for random
-                ones. If it does not, VerificationError is raised and nothing is written.
+            verify: Samples on which the result must give the model's values, in TensorFlow. True
+                stands for `data`, or else random ones. If it does not, VerificationError is raised
+                and nothing is written.
             tolerance: The error that `verify` allows, as a share of an output's largest magnitude.
+            min_sqnr: The decibels of signal over noise that `verify` asks for instead. A pipeline
+                that quantizes has a default of 20, or 3 below what its report measured.
+            data: Samples for the passes that calibrate, and for `verify_graph`: an array, a list
+                or dictionary of arrays, or a .npz file.
+            verify_graph: Whether the engine compares the result with the model in its own runtime,
+                which needs no TensorFlow. If they differ, GraphVerificationError is raised.
             input_signature: A tf.TensorSpec for each argument of a model that knows no shapes.
             inputs: Names of the nodes that callers feed.
             outputs: Names of the nodes or tensors to keep. The default is the graph's sinks.
@@ -131,19 +138,13 @@ class Client:
             progress: Whether a terminal or a notebook shows how far the call is.
             on_progress: Called in this thread. An exception from it cancels the call.
         """
-        keys = signature_keys(signature)
-        options = OptimizeOptions(
-            inputs=listed_names(inputs),
-            outputs=listed_names(outputs),
-            passes=passes,
-            constants={name: spelled_constant(each) for name, each in (constants or {}).items()},
-            shapes={name: input_shape(sizes) for name, sizes in (shapes or {}).items()},
-            # One key goes in the field that every server knows.
-            signature=keys[0] if len(keys) == 1 else "",
-            signatures=keys if len(keys) > 1 else [],
-            weights=weight_storage(weights),
-            omit_diffs=not diffs,
-        )
+        options = endpoint_options(inputs, outputs, constants, shapes, signature)
+        options.passes = passes
+        options.weights = weight_storage(weights)
+        options.omit_diffs = not diffs
+        options.verify = verify_graph
+        if verify is True and data is not None:
+            verify = data
         destination = destination or None
         if destination is None:
             check_stays_in_memory(model)
@@ -152,8 +153,9 @@ class Client:
             source = stack.enter_context(
                 exported(model, input_signature, as_path=destination is not None)
             )
-            check = result_check(verify, source, options, checkpoint, tolerance)
+            check = result_check(verify, source, options, checkpoint, tolerance, min_sqnr)
             parcel = with_checkpoint(pack(source.model, destination, options), checkpoint)
+            parcel = with_samples(parcel, data, source.input_names)
             request = _optimize_request(parcel, options, source.name)
             is_held_back = check is not None and destination is not None
             sent = stack.enter_context(held_back(source.model, parcel)) if is_held_back else parcel
@@ -162,7 +164,7 @@ class Client:
             verification = None
             if check is not None:
                 line.show("Verifying in TensorFlow")
-                verification = check(optimized)
+                verification = check(optimized, answer.report)
             if is_held_back:
                 optimized = release(optimized, answer.model, parcel)
         answer.report.notes.extend(parcel.notes)
@@ -207,6 +209,45 @@ class Client:
             answer = call_with_retries(ask, self._retry, timeout)
         return DiffResult(answer.comparison, answer.text)
 
+    def verify_graph(
+        self,
+        before: Any,
+        after: Any,
+        *,
+        data: Any = None,
+        min_sqnr: float | None = None,
+        inputs: str | Iterable[str] = (),
+        outputs: str | Iterable[str] = (),
+        constants: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, Iterable[int | None]] | None = None,
+        signature: str | Iterable[str] = "",
+        checkpoint: PathLike | None = None,
+        timeout: float | None = None,
+        progress: bool = True,
+    ) -> VerifyGraphResult:
+        """Runs two models in the engine's own runtime, as `graphfold verify` does.
+
+        With `min_sqnr`, each sample must hold that many decibels of signal over noise, and need not
+        give equal values. The other arguments are those of optimize, for `before`.
+        """
+        made_with = endpoint_options(inputs, outputs, constants, shapes, signature)
+        options = VerifyOptions(made_with=made_with, min_sqnr=min_sqnr)
+        with ProgressLine(progress) as line, exported(before) as old, exported(after) as new:
+            first = with_checkpoint(pack_to_read(old.model), checkpoint)
+            first = with_samples(first, data, old.input_names)
+            second = pack_to_read(new.model)
+            options.before_path, options.after_path = os.fsencode(old.name), os.fsencode(new.name)
+            options.made_with.inputs[:] = list(made_with.inputs) or first.inputs
+            options.made_with.outputs[:] = list(made_with.outputs) or first.outputs
+            header = VerifyRequest.Header(
+                before=first.header(), after=second.header(), options=options
+            )
+            request = VerifyRequest(header=header)
+            parts = [*first.parts, *second.parts]
+            ask = partial(self._ask, "Verify", request, parts, VerifyResponse, line)
+            answer = call_with_retries(ask, self._retry, timeout)
+        return VerifyGraphResult(answer.verification, answer.text)
+
     def list_passes(self, *, timeout: float | None = None) -> ListPassesResponse:
         """The passes and named pipelines that the server offers."""
         return call_with_retries(self._list_passes, self._retry, timeout)
@@ -233,6 +274,7 @@ class Client:
             for response in responses:
                 if response.HasField("result"):
                     upload.raise_error()
+                    _check_was_verified(request, response.result)
                     chunks = _download(response.result, responses, line)
                     return parcel.unpack(response.result.model, chunks), response.result
                 if response.HasField("progress"):
@@ -266,6 +308,12 @@ def _optimize_request(parcel: Parcel, options: OptimizeOptions, name: str) -> Op
     header.options.outputs[:] = parcel.outputs or list(options.outputs)
     header.options.output_format = parcel.output_format
     return OptimizeRequest(header=header)
+
+
+def _check_was_verified(request: OptimizeRequest, result: OptimizeResponse.Result) -> None:
+    """An older server ignores the option."""
+    if request.header.options.verify and not result.report.HasField("verification"):
+        raise ProtocolError("the server is too old to verify")
 
 
 def _download(

@@ -63,6 +63,10 @@ class InvalidRequestError(RpcError):
     """The model, the pipeline or a name in the request is at fault."""
 
 
+class GraphVerificationError(RpcError):
+    """With `verify_graph=True`, the result differs from its original, and so was not written."""
+
+
 class LimitError(RpcError):
     """The request is past one of the server's limits, and would be so again."""
 
@@ -87,6 +91,7 @@ _BY_CODE: dict[grpc.StatusCode, type[RpcError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
     grpc.StatusCode.FAILED_PRECONDITION: InvalidRequestError,
     grpc.StatusCode.NOT_FOUND: InvalidRequestError,
+    grpc.StatusCode.DATA_LOSS: GraphVerificationError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: LimitError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
     # The client waits for no call that it cancels, so this is a server that is stopping.

@@ -1,7 +1,7 @@
 """Python's spellings of options, as the API takes them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphfold.v1.model_pb2 import (
@@ -9,10 +9,31 @@ from graphfold.v1.model_pb2 import (
     WEIGHTS_AS_CONSTANTS,
     WEIGHTS_AS_VARIABLES,
     InputShape,
+    OptimizeOptions,
     WeightStorage,
 )
 
 _WEIGHT_STORAGES = {"constants": WEIGHTS_AS_CONSTANTS, "variables": WEIGHTS_AS_VARIABLES}
+
+
+def endpoint_options(
+    inputs: str | Iterable[str],
+    outputs: str | Iterable[str],
+    constants: Mapping[str, Any] | None,
+    shapes: Mapping[str, Iterable[int | None]] | None,
+    signature: str | Iterable[str],
+) -> OptimizeOptions:
+    """The options that say how a model is called."""
+    keys = signature_keys(signature)
+    return OptimizeOptions(
+        inputs=listed_names(inputs),
+        outputs=listed_names(outputs),
+        constants={name: spelled_constant(each) for name, each in (constants or {}).items()},
+        shapes={name: input_shape(sizes) for name, sizes in (shapes or {}).items()},
+        # One key goes in the field that every server knows.
+        signature=keys[0] if len(keys) == 1 else "",
+        signatures=keys if len(keys) > 1 else [],
+    )
 
 
 def listed_names(names: str | Iterable[str]) -> list[str]:

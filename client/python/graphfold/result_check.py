@@ -1,16 +1,23 @@
 """The `verify=` of optimize: turns its data and the call's options into a call of verify."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from graphfold.checks import Verification
-from graphfold.errors import ModelError, VerificationError
+from graphfold.errors import VerificationError
 from graphfold.exports import Export, is_path
 from graphfold.model_files import PathLike
+from graphfold.sample_files import UNNAMED_IN_FILE, named_samples
 from graphfold.v1.model_pb2 import OptimizeOptions
+from graphfold.v1.report_pb2 import Report
 from graphfold.verification import read_arrays, require_tensorflow, verify
+
+_NOISY_PASSES = {"insert_fake_quant", "quantize_int8", "quantize_weights", "round_weights"}
+_USUAL_FLOOR = 20.0
+# Other samples than those that the report measured may be this much noisier.
+_MARGIN = 3.0
 
 
 def result_check(
@@ -19,7 +26,8 @@ def result_check(
     options: OptimizeOptions,
     checkpoint: PathLike | None,
     tolerance: float | None,
-) -> Callable[[Any], Verification] | None:
+    min_sqnr: float | None,
+) -> Callable[[Any, Report], Verification] | None:
     """A function that raises unless a result gives the values of `source`; None for no check."""
     if data is None or data is False:
         return None
@@ -29,12 +37,13 @@ def result_check(
         "inputs": {name: _constant(text) for name, text in options.constants.items()},
         "outputs": list(options.outputs),
         "signature": [options.signature, *options.signatures],
+        "checkpoint": checkpoint,
+        "tolerance": tolerance,
     }
 
-    def check(result: Any) -> Verification:
-        found = verify(
-            source.model, result, checkpoint=checkpoint, tolerance=tolerance, **arguments
-        )
+    def check(result: Any, report: Report) -> Verification:
+        floor = noise_floor(report) if tolerance is None and min_sqnr is None else min_sqnr
+        found = verify(source.model, result, min_sqnr=floor, **arguments)
         if not found:
             raise VerificationError(found)
         return found
@@ -42,29 +51,22 @@ def result_check(
     return check
 
 
+def noise_floor(report: Report) -> float | None:
+    """The decibels that a result must hold; None unless a pass rounded values on purpose."""
+    if not any(step.rewrites and step.name in _NOISY_PASSES for step in report.passes):
+        return None
+    if not report.quantization.HasField("sqnr_db"):
+        return _USUAL_FLOOR
+    return min(_USUAL_FLOOR, report.quantization.sqnr_db - _MARGIN)
+
+
 def _samples(data: Any, input_names: Sequence[str]) -> Any:
     if data is True:
         return None
-    if is_path(data):
-        return read_arrays(data)
-    if isinstance(data, Mapping) or hasattr(data, "__array__"):
-        return data
-    if not isinstance(data, list | tuple):
-        raise TypeError(
-            "verify= is True, an array, a list or dictionary of arrays, or a .npz file, "
-            f"not a {type(data).__name__}"
-        )
-    if not data or not all(hasattr(each, "__array__") for each in data):
-        return data
-    if len(data) == len(input_names):
-        return dict(zip(input_names, data, strict=True))
-    if len(data) == 1:
-        return data[0]
-    known = f"the inputs are {list(input_names)}" if input_names else "the inputs have no order"
-    raise ModelError(
-        f"verify= has {len(data)} arrays, but {known}. Pass one array of samples without labels, "
-        "or a dictionary with an array for each input's name"
-    )
+    if not is_path(data):
+        return named_samples(data, input_names, "verify")
+    arrays = read_arrays(data)
+    return arrays[UNNAMED_IN_FILE] if arrays.keys() == {UNNAMED_IN_FILE} else arrays
 
 
 def _constant(text: str) -> Any:

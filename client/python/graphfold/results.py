@@ -7,6 +7,7 @@ from typing import Any
 from graphfold.checks import Verification
 from graphfold.v1.description_pb2 import Comparison, Inspection
 from graphfold.v1.report_pb2 import Report
+from graphfold.v1.report_pb2 import Verification as GraphVerification
 
 _NO_TEXT = "This server is too old to put the report into words; it is in .report."
 # The sandbox keeps the page's script and styles apart from the notebook's.
@@ -88,3 +89,17 @@ class DiffResult:
 
     def __repr__(self) -> str:
         return self.text.rstrip() or "The models are the same."
+
+
+@dataclass(frozen=True, repr=False)
+class VerifyGraphResult:
+    """True if the outputs agree."""
+
+    verification: GraphVerification
+    text: str
+
+    def __bool__(self) -> bool:
+        return self.verification.agrees
+
+    def __repr__(self) -> str:
+        return self.text.rstrip()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from graphfold.checks import GRAPPLER_OFF, SETTINGS, Setting, Verification
-from graphfold.comparison import Comparison
+from graphfold.comparison import Comparison, Criterion
 from graphfold.errors import ModelError
 from graphfold.model_source import ModelSource
 from graphfold.tensorflow_process import CrashError, TensorFlowProcess
@@ -19,14 +19,14 @@ _Outcomes = dict[str, dict[Setting, Outcome]]
 _PROCESSES = {onednn: TensorFlowProcess(onednn) for onednn in (True, False)}
 
 
-def run_trial(trial: Trial, tolerance: float | None) -> Verification:
+def run_trial(trial: Trial, criterion: Criterion) -> Verification:
     for process in _PROCESSES.values():
         process.start()
     try:
-        return _run(trial, tolerance, _in_child)
+        return _run(trial, criterion, _in_child)
     except FirstModelError:
         # It may need what only this process has: a custom op, a tf.py_function or a GPU.
-        return _run(trial, tolerance, _in_this_process)
+        return _run(trial, criterion, _in_this_process)
 
 
 def _in_child(setting: Setting, job: Callable[[], Any]) -> Any:
@@ -39,7 +39,7 @@ def _in_this_process(setting: Setting, job: Callable[[], Any]) -> Any:
     return job()
 
 
-def _run(trial: Trial, tolerance: float | None, execute: _Executor) -> Verification:
+def _run(trial: Trial, criterion: Criterion, execute: _Executor) -> Verification:
     plan: Plan = execute(GRAPPLER_OFF, trial.plan)
     cases = {key: case for key, case in plan.cases.items() if case is not None}
     before: _Outcomes = {key: {} for key in cases}
@@ -52,7 +52,7 @@ def _run(trial: Trial, tolerance: float | None, execute: _Executor) -> Verificat
         for key, outcome in run(trial.after, calls).items():
             after[key][setting] = outcome
 
-    comparison = Comparison(tolerance)
+    comparison = Comparison(criterion)
     for key, case in plan.cases.items():
         if case is None:
             comparison.add_missing(key, "the second model lacks this signature")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
+from zipfile import BadZipFile
 
 from graphfold.checks import OutputCheck, Verification
 from graphfold.errors import ModelError
@@ -27,6 +28,7 @@ def verify(
     checkpoint: PathLike | None = None,
     seed: int = 0,
     tolerance: float | None = None,
+    min_sqnr: float | None = None,
 ) -> Verification:
     """Runs `before` and `after` in TensorFlow. Each is of any kind that Client.optimize takes.
 
@@ -45,12 +47,18 @@ def verify(
             `after` gets the same values.
         tolerance: The error allowed, as a share of the output's largest magnitude. The default
             is 1e-4, but 1e-2 for half and 5e-2 for bfloat16. Other types must be equal.
+        min_sqnr: In place of `tolerance`, for a quantized model: the signal over noise, in
+            decibels, that floats must hold. Three quarters of other values must be equal. Since
+            int8 ops need oneDNN, a setting without it is skipped if they fail there.
 
     Raises:
         ModelError: `before` runs in no setting, or `after` cannot be loaded.
     """
+    if tolerance is not None and min_sqnr is not None:
+        raise TypeError("give tolerance= or min_sqnr=, not both")
     require_tensorflow()
     # These need NumPy, which comes with TensorFlow.
+    from graphfold.comparison import Criterion
     from graphfold.samples import as_arrays
     from graphfold.trial import Trial, plain_value
     from graphfold.trial_runner import run_trial
@@ -66,7 +74,7 @@ def verify(
             signatures=signature_keys(signature),
             seed=seed,
         )
-        return run_trial(trial, tolerance)
+        return run_trial(trial, Criterion(tolerance, min_sqnr))
 
 
 def require_tensorflow() -> None:
@@ -80,5 +88,5 @@ def read_arrays(path: PathLike) -> dict[str, Any]:
     try:
         with np.load(path) as archive:
             return dict(archive)
-    except (EOFError, TypeError, ValueError) as error:
+    except (BadZipFile, EOFError, TypeError, ValueError) as error:
         raise ModelError(f"{os.fspath(path)!r} is not a file of arrays from numpy.savez") from error

@@ -152,6 +152,7 @@ std::string ReportText(const v1::Report& report, const Palette& palette) {
   for (const RemarkGroup& group : RemarksByReason(report)) {
     sections.push_back(GroupText(group, palette));
   }
+  sections.push_back(VerificationText(report.verification(), palette));
   sections.push_back(Headline(report, palette));
   std::erase(sections, "");
   return absl::StrJoin(sections, "\n");

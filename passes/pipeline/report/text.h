@@ -23,6 +23,13 @@ std::string InspectionText(const v1::Inspection& inspection, const Palette& pale
 // One line per difference, then the totals; nothing if the models are the same.
 std::string ComparisonText(const v1::Comparison& comparison, const Palette& palette);
 
+// The verdict, and the first few outputs, worst first; nothing if it has none.
+std::string VerificationText(const v1::Verification& verification, const Palette& palette);
+// "2 seeded samples".
+std::string SamplesText(const v1::Verification& verification);
+// What follows the output's name: "is off by up to 0.5 in values up to 2 (12.0 dB)".
+std::string DiscrepancyText(const v1::Verification::Output& output);
+
 // Each pass with its parameters, and each named pipeline with its passes.
 std::string PassListText(const v1::ListPassesResponse& list, const Palette& palette);
 

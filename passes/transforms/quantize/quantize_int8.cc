@@ -14,7 +14,6 @@
 namespace graphfold {
 namespace {
 
-constexpr int kStandIns = 8;
 constexpr size_t kFewSamples = 32;
 
 struct Options {

@@ -15,9 +15,11 @@ from mlflow.models import Model
 
 from graphfold import errors
 from graphfold.checks import OutputCheck, SkippedCheck, Verification
-from graphfold.comparison import compare
+from graphfold.comparison import Criterion, compare
 from graphfold.mlflow_hook import keras_loader, model_calls
 from graphfold.mlflow_hook.job import Job, Outcome
+from graphfold.mlflow_hook.model_samples import calibration_data, first_samples
+from graphfold.result_check import noise_floor
 from graphfold.trial import random_value, shape_for
 from graphfold.verification import verify
 
@@ -31,20 +33,23 @@ def convert(job: Job) -> Outcome:
     exported = _saved_model_of(original, source, Path(job.folder))
     inputs = model_calls.call_inputs(tf.saved_model.load(str(exported)))[0]
     sample = _sample_input(original.metadata, source, inputs)
+    data = calibration_data(job.samples, original.metadata, source)
 
     _write_model_files(source, job.result)
     optimized = job.result / keras_loader.SAVED_MODEL_FOLDER
     with job.server.connect() as client:
         _, report = client.optimize(
-            exported, destination=optimized, passes=job.pipeline, diffs=False
+            exported, destination=optimized, passes=job.pipeline, data=data, diffs=False
         )
+    sample = first_samples(data, like=sample)
+    floor = noise_floor(report)
     # The signatures of a Keras model make the same call as MLflow does.
     if _is_keras(original.metadata):
-        verified = _verify_signatures(exported, optimized, sample)
+        verified = _verify_signatures(exported, optimized, sample, floor)
     else:
-        verified = _verify_calls(exported, optimized, sample, Path(job.folder))
+        verified = _verify_calls(exported, optimized, sample, floor, Path(job.folder))
     result = pyfunc.load_model(str(job.result), suppress_warnings=True)
-    predictions = _compare_predictions(original.predict(sample), result.predict(sample))
+    predictions = _compare_predictions(original.predict(sample), result.predict(sample), floor)
     checks = [*verified.outputs, *predictions]
     _require_passed(checks)
 
@@ -57,6 +62,8 @@ def convert(job: Job) -> Outcome:
         "weight_bytes": report.after.size.weight_bytes,
         "largest_error": f"{max(check.largest_error for check in checks):.3g}",
     }
+    if floor is not None:
+        figures["sqnr_db"] = f"{min(check.sqnr_db for check in checks):.1f}"
     if verified.skipped:
         figures["skipped_settings"] = ", ".join(sorted({each.setting for each in verified.skipped}))
     return Outcome({f"graphfold.{name}": str(value) for name, value in figures.items()})
@@ -106,13 +113,17 @@ def _sample_input(model: Model, folder: Path, inputs: Any) -> Any:
         raise errors.ModelError(f"{error}: log the model with an input_example") from error
 
 
-def _verify_calls(exported: Path, optimized: Path, sample: Any, scratch: Path) -> Verification:
+def _verify_calls(
+    exported: Path, optimized: Path, sample: Any, floor: float | None, scratch: Path
+) -> Verification:
     model_calls.save_with_calls_as_signatures(exported, scratch / "before")
     model_calls.save_with_calls_as_signatures(optimized, scratch / "after")
-    return _verify_signatures(scratch / "before", scratch / "after", sample)
+    return _verify_signatures(scratch / "before", scratch / "after", sample, floor)
 
 
-def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> Verification:
+def _verify_signatures(
+    exported: Path, optimized: Path, sample: Any, floor: float | None
+) -> Verification:
     """Each signature gets the arrays of `sample` that fit it, and random values for the rest."""
     checks: list[OutputCheck] = []
     skipped: list[SkippedCheck] = []
@@ -122,7 +133,7 @@ def _verify_signatures(exported: Path, optimized: Path, sample: Any) -> Verifica
             value = sample.get(name) if isinstance(sample, dict) else sample
             if isinstance(value, np.ndarray) and _fits(value, spec):
                 inputs[name] = value
-        verified = verify(exported, optimized, signature=key, inputs=inputs)
+        verified = verify(exported, optimized, signature=key, inputs=inputs, min_sqnr=floor)
         checks += verified.outputs
         skipped += verified.skipped
     _require_passed(checks)
@@ -133,10 +144,11 @@ def _fits(array: Any, spec: Any) -> bool:
     return tf.as_dtype(array.dtype) == spec.dtype and spec.shape.is_compatible_with(array.shape)
 
 
-def _compare_predictions(expected: Any, actual: Any) -> list[OutputCheck]:
+def _compare_predictions(expected: Any, actual: Any, floor: float | None) -> list[OutputCheck]:
     tf.nest.assert_same_structure(expected, actual)
     pairs = zip(tf.nest.flatten(expected), tf.nest.flatten(actual), strict=True)
-    return [compare("predict", np.asarray(old), np.asarray(new), None) for old, new in pairs]
+    criterion = Criterion(min_sqnr=floor)
+    return [compare("predict", np.asarray(old), np.asarray(new), criterion) for old, new in pairs]
 
 
 def _require_passed(checks: Sequence[OutputCheck]) -> None:

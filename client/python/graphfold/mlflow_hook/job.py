@@ -59,6 +59,8 @@ class Job:
     folder: str
     pipeline: str
     server: Server
+    # A file of samples, INPUT_EXAMPLE, or empty for none.
+    samples: str = ""
 
     @property
     def result(self) -> Path:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from posixpath import dirname
 from typing import Any
 
 from mlflow import MlflowClient
@@ -16,6 +17,9 @@ from mlflow.exceptions import MlflowException
 OPTIMIZE_TAG = "graphfold.optimize"
 PIPELINE_TAG = "graphfold.pipeline"
 REGISTER_AS_TAG = "graphfold.register_as"
+DATA_TAG = "graphfold.data"
+# As the value of that tag, it stands for the example that was logged with the model.
+INPUT_EXAMPLE = "input_example"
 # On a result. They are created with the version, so no crash can part them from it.
 SOURCE_TAG = "graphfold.source"
 SOURCE_CREATED_TAG = "graphfold.source_created"
@@ -25,7 +29,7 @@ ERROR_TAG = "graphfold.error"
 POSTPONED_TAG = "graphfold.postponed"
 
 _OWN_TAGS_START = "graphfold."
-_LENT_TAGS = (OPTIMIZE_TAG, PIPELINE_TAG, REGISTER_AS_TAG)
+_LENT_TAGS = (OPTIMIZE_TAG, PIPELINE_TAG, REGISTER_AS_TAG, DATA_TAG)
 _LONGEST_REASON = 2000
 _VERSION_URI = re.compile(r"models:/(?P<name>.+)/(?P<version>\d+)")
 # An error ends with the time at which its version was created. A rename keeps that time and a copy
@@ -49,6 +53,10 @@ class Source:
     @property
     def pipeline(self) -> str:
         return self.tags.get(PIPELINE_TAG, "").strip() or "inference"
+
+    @property
+    def data(self) -> str:
+        return self.tags.get(DATA_TAG, "").strip()
 
     @property
     def result_name(self) -> str:
@@ -101,6 +109,15 @@ class Registry:
     def download(self, source: Source, folder: Path) -> Path:
         location = self._client.get_model_version_download_uri(source.name, source.version)
         return Path(download_artifacts(location, dst_path=str(folder)))
+
+    def download_from_run(self, source: Source, path: str, folder: Path) -> Path | None:
+        """A file among the artifacts of the run that logged `source`; None if there is none."""
+        run_id = self._client.get_model_version(source.name, source.version).run_id
+        listed = self._client.list_artifacts(run_id, dirname(path) or None) if run_id else []
+        if not any(each.path == path and not each.is_dir for each in listed):
+            return None
+        folder.mkdir()
+        return Path(self._client.download_artifacts(run_id, path, str(folder)))
 
     def register(self, source: Source, model: Path, figures: Mapping[str, str]) -> str | None:
         """Returns the URI of the new version, or None if `source` no longer waits for one."""

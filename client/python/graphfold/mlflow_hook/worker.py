@@ -1,6 +1,7 @@
 """Optimizes waiting versions, one at a time, as deliveries and polls find them."""
 
 import logging
+import posixpath
 import tempfile
 import threading
 import time
@@ -11,7 +12,7 @@ from mlflow.models import Model
 
 from graphfold.mlflow_hook import metrics
 from graphfold.mlflow_hook.job import Job, Outcome, Server
-from graphfold.mlflow_hook.registry import OPTIMIZE_TAG, Registry, Source
+from graphfold.mlflow_hook.registry import DATA_TAG, INPUT_EXAMPLE, OPTIMIZE_TAG, Registry, Source
 
 _log = logging.getLogger(__name__)
 
@@ -89,7 +90,13 @@ class Worker:
             model = self._registry.download(source, Path(folder) / "source")
             if obstacle := _obstacle(model):
                 return Outcome(failure=obstacle)
-            job = Job(str(model), folder, source.pipeline, self._server)
+            samples = self._samples(source, Path(folder) / "samples")
+            if samples is None:
+                return Outcome(
+                    failure=f"the tag {DATA_TAG} is {source.data!r}, which is neither "
+                    f"{INPUT_EXAMPLE} nor a file among the artifacts of the version's run"
+                )
+            job = Job(str(model), folder, source.pipeline, self._server, samples=samples)
             outcome = job.run(self._timeout)
             if not outcome.failure and (
                 result := self._registry.register(source, job.result, outcome.figures)
@@ -97,6 +104,16 @@ class Worker:
                 _log.info("registered %r as %r", source.uri, result)
                 metrics.VERSIONS.labels("optimized").inc()
             return outcome
+
+    def _samples(self, source: Source, folder: Path) -> str | None:
+        """What a job takes as its samples; None if the tag names none that exist."""
+        if source.data.lower() in ("", INPUT_EXAMPLE):
+            return source.data.lower()
+        path = posixpath.normpath(source.data)
+        if path.startswith(("/", "..")):
+            return None
+        file = self._registry.download_from_run(source, path, folder)
+        return None if file is None else str(file)
 
 
 def _obstacle(folder: Path) -> str | None:

@@ -161,6 +161,23 @@ function showInt8() {
   );
 }
 
+function showVerification() {
+  const { verification } = report;
+  if (!verification) return;
+  const short = (value) => String(Number(number(value).toPrecision(3)));
+  const decibels = (value) => (Number.isFinite(number(value)) ? `${number(value).toFixed(1)} dB` : "no noise");
+  const rows = verification.outputs.map((output) => [
+    output.name, short(output.largest_error), short(output.largest_value), decibels(output.sqnr_db),
+  ]);
+  const samples = counted(verification.samples, verification.seeded ? "seeded sample" : "sample");
+  show(
+    "verification",
+    html("h2", {}, "Verified"),
+    html("p", {}, `The outputs agree on ${samples}, in graphfold's runtime. `, quiet(verification.criterion)),
+    table(["Output", "Largest error", "Largest value", "Signal over noise"], rows),
+  );
+}
+
 function showPasses() {
   const longest = Math.max(...report.passes.map((pass) => pass.seconds ?? 0));
   const rows = report.passes.map((pass) => [
@@ -237,6 +254,7 @@ function showMatches(text) {
 showHeadline();
 showEnds();
 showInt8();
+showVerification();
 showChanges();
 showPasses();
 showOps();
