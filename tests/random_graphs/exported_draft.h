@@ -15,7 +15,8 @@ class ExportedDraft : public FusibleDraft {
   using FusibleDraft::FusibleDraft;
 
   Flow Exported(const Flow& x) {
-    const int64_t choice = Between(0, x.rank() == 4 && !channels_first ? 13 : 7);
+    if (OneIn(8)) return x.rank() == 3 ? RowOfAttention(x) : Embedded(x);
+    const int64_t choice = Between(0, x.rank() == 4 && !channels_first ? 14 : 7);
     if (choice < 2) return Clutter(x);
     if (choice < 4) return Transposed(x);
     if (choice == 4) return OneIn(4) ? Heads(x) : Attention(x);
@@ -25,6 +26,7 @@ class ExportedDraft : public FusibleDraft {
     if (choice == 8) return SplitConvolution(x);
     if (choice < 11) return ParallelBranches(x);
     if (choice == 11) return Repeat(Repeat(x, Between(1, 2)), 2);
+    if (choice == 14) return PooledConvolution(x);
     return choice == 12 ? PixelShuffle(x) : PaddedConvolution(x);
   }
 
@@ -195,6 +197,53 @@ class ExportedDraft : public FusibleDraft {
     query.dims.back() = x.dims.end()[-2];
     const std::string scores = Node("RealDiv", {query.name, Scalar("4")});
     return {Node("Softmax", {Node("AddV2", {scores, Scalar("0.5")})}), query.dims};
+  }
+
+  // Attention with heads of one channel, and then a slice that may take one of its rows.
+  Flow RowOfAttention(const Flow& x) {
+    const int64_t rows = x.dims[1];
+    const int64_t width = x.dims[2];
+    const auto heads = [&](const Flow& joined) {
+      const Flow split = {Node("Reshape", {joined.name, Ints({-1, rows, width, 1})}),
+                          {x.dims[0], rows, width, 1}};
+      return Transpose(split, {0, 2, 1, 3}).name;
+    };
+    const std::string queries =
+        heads(Bias({Node("BatchMatMulV2", {x.name, Floats({width, width})}), x.dims}));
+    const std::string keys = heads(x);
+    const std::string scores = Node("BatchMatMulV2", {queries, keys}, "adj_y=true");
+    const std::string masked = Node("AddV2", {scores, Floats({OneIn(2) ? rows : 1, rows})});
+    const std::string mixed = Node("BatchMatMulV2", {Node("Softmax", {masked}), keys});
+    const std::string joined = Node("Transpose", {mixed, Ints({0, 2, 1, 3})});
+    const std::string sizes =
+        OneIn(2) ? Ints({-1, rows, width})
+                 : Node("Pack", {SizeOf(x.name, 0), Constant("-1"), Constant(absl::StrCat(width))});
+    return OneRow({Node("Reshape", {joined, sizes}), x.dims});
+  }
+
+  // Adds a dense layer on an embedding. Its ids are ones, which no rounding of x can change.
+  Flow Embedded(const Flow& x) {
+    const std::string sums = Node("Sum", {x.name, Ints({-1})});
+    const std::string ids = Node("Cast", {Node("Equal", {sums, sums})}, "DstT=i32");
+    Flow y = x;
+    y.dims.back() = 3;
+    y.name = Node("GatherV2", {Floats({Between(2, 4), 3}), ids, Constant("0")});
+    y = OneIn(2) ? Normalization(y) : Activation(Broadcast(y));
+    y = {Node("BatchMatMulV2", {y.name, Floats({3, x.dims.back()})}), x.dims};
+    return {Node("AddV2", {x.name, (OneIn(2) ? Bias(y) : y).name}), x.dims};
+  }
+
+  Flow PooledConvolution(const Flow& x) {
+    const int64_t rows = Between(1, 2);
+    const int64_t columns = Between(1, 2);
+    const int64_t stride = OneIn(5) ? 1 : rows;
+    Flow y = {
+        Node("Conv2D", {x.name, Floats({rows, columns, x.dims[3], 2})},
+             absl::Substitute("padding=SAME strides=[1,$0,$1,1]", stride, columns)),
+        {x.dims[0], (x.dims[1] + stride - 1) / stride, (x.dims[2] + columns - 1) / columns, 2}};
+    if (OneIn(2)) y = Bias(y);
+    if (OneIn(2)) return {Node("Mean", {y.name, Ints({1, 2})}), {x.dims[0], 2}};
+    return {Node("Mean", {y.name, Ints({1, 2})}, "keep_dims=true"), {x.dims[0], 1, 1, 2}};
   }
 
   Flow SplitConvolution(const Flow& x) {

@@ -204,6 +204,126 @@ TEST(SimplifyLayout, KeepsASliceBehindOpsThatMixRowsOrServeOthers) {
               IsUnchanged());
 }
 
+// Attention of two heads over x, which has four rows. Its result is `last`.
+PassRun RowOfAttention(int index, const std::string& more = "") {
+  return Layout(absl::Substitute(R"(
+      q = BatchMatMulV2(x, rand[6,6]); b = BiasAdd(q, rand[6]); split = Reshape(b, [-1,4,2,3])
+      queries = Transpose(split, [0,2,1,3])
+      parts = Reshape(x, [-1,4,2,3]); keys = Transpose(parts, [0,2,1,3])
+      scores = BatchMatMulV2(queries, keys) adj_y=true; masked = AddV2(scores, rand[4,4])
+      shares = Softmax(masked); mixed = BatchMatMulV2(shares, keys)
+      heads = Transpose(mixed, [0,2,1,3]); last = Reshape(heads, [-1,4,6]); $2
+      fetch y = StridedSlice(last, [0,$0], [0,$1], [1,1]) begin_mask=1 end_mask=1 shrink_axis_mask=2)",
+                                 index, index + 1, more),
+                "[?,4,6]");
+}
+
+TEST(SimplifyLayout, ComputesOneQueryForOneRowOfAttention) {
+  for (const int index : {0, 2, -1, -3}) {
+    EXPECT_THAT(RowOfAttention(index),
+                HasNodes("$row = StridedSlice(x, _, _, _); $rows = Reshape($row, _); "
+                         "q = MatMul($rows, _); y = Reshape(_, [-1,6])"))
+        << index;
+  }
+}
+
+TEST(SimplifyLayout, ComputesEveryQueryIfAnotherNodeReadsTheScores) {
+  EXPECT_THAT(RowOfAttention(0, "fetch z = Neg(shares)"),
+              HasNodes("$rows = Reshape(x, _); q = MatMul($rows, _); "
+                       "$row = StridedSlice(shares, _, _, _); $mix = BatchMatMulV2($row, keys)"));
+}
+
+// The first row of heads that were masked, and joined to the batch size of `measured`.
+PassRun RowUnderMask(int batch, const std::string& measured) {
+  return Layout(absl::Substitute(R"(
+      mask = Placeholder() f32[?,1,1,3] sample=f32[2,1,1,3]{rand}
+      other = Placeholder() f32[?] sample=f32[1]{rand}
+      masked = AddV2(x, mask); mixed = BatchMatMulV2(masked, x) adj_y=true
+      heads = Transpose(mixed, [0,2,1,3]); shape = Shape($0)
+      batch = StridedSlice(shape, [0], [1], [1]) shrink_axis_mask=1; sizes = Pack(batch, -1, 8)
+      last = Reshape(heads, sizes); fetch y = GatherV2(last, 0, 1))",
+                                 measured),
+                absl::Substitute("[?,2,4,3] sample=f32[$0,2,4,3]{rand}", batch));
+}
+
+TEST(SimplifyLayout, ComputesOneQueryEvenIfAMaskMayBroadcastTheBatch) {
+  for (const int batch : {1, 2}) {
+    EXPECT_THAT(RowUnderMask(batch, "x"),
+                HasNodes("$row = StridedSlice(x, _, _, _); masked = AddV2($row, mask)"));
+  }
+  EXPECT_THAT(RowUnderMask(2, "other"), IsUnchanged());
+}
+
+TEST(SimplifyLayout, KeepsARowBehindAReshapeThatMixesRowsOrFollowsNoProduct) {
+  for (const char* nodes : {"p = BatchMatMulV2(x, x) adj_y=true; last = Reshape(p, [-1,2,8])",
+                            "p = Tanh(x); last = Reshape(p, [-1,4,2,3])"}) {
+    EXPECT_THAT(Layout(absl::StrCat(nodes, "; fetch y = GatherV2(last, 1, 1)"), "[?,4,6]"),
+                IsUnchanged())
+        << nodes;
+  }
+}
+
+TEST(SimplifyLayout, PoolsBeforeAConvolutionOfOnePixel) {
+  EXPECT_THAT(Layout(R"(c = Conv2D(x, rand[1,1,2,3]); b = BiasAdd(c, rand[3])
+                        fetch y = Mean(b, [1,2]) keep_dims=true)",
+                     "[?,?,?,2] sample=f32[2,3,5,2]{rand}"),
+              Becomes("$m = Mean(x, [1,2]); c = Conv2D($m, _); y = BiasAdd(c, _)"));
+}
+
+TEST(SimplifyLayout, PoolsTheWindowsOfAConvolutionThatTilesItsImage) {
+  EXPECT_THAT(Layout("c = Conv2D(x, rand[2,3,2,3]) strides=[1,2,3,1]; fetch y = Mean(c, [2,1])",
+                     "[?,4,9,2]"),
+              HasNodes("$window = Reshape(_, [-1,2,3,2]); c = Conv2D($window, _); y = Mean(c, _)"));
+}
+
+TEST(SimplifyLayout, PoolsAfterAnyOtherConvolution) {
+  for (const char* graph : {
+           "c = Conv2D(x, rand[2,2,2,3]); fetch y = Mean(c, [1,2])",
+           "c = Conv2D(x, rand[1,1,2,3]) strides=[1,2,2,1]; fetch y = Mean(c, [1,2])",
+           "c = Conv2D(x, rand[3,3,2,3]) strides=[1,3,3,1] padding=SAME; fetch y = Mean(c, [1,2])",
+           "c = Conv2D(x, rand[1,1,2,3]); fetch y = Mean(c, [1])",
+           "c = Conv2D(x, rand[1,1,2,3]); r = Relu(c); fetch y = Mean(r, [1,2])",
+           "fetch c = Conv2D(x, rand[1,1,2,3]); fetch y = Mean(c, [1,2])",
+       }) {
+    EXPECT_THAT(Layout(graph), IsUnchanged()) << graph;
+  }
+}
+
+// `e` holds vectors of 4 from a table of this many rows.
+PassRun Embedded(const std::string& nodes, int vocabulary = 3) {
+  return RunPasses("simplify_layout",
+                   absl::Substitute("ids = Placeholder() i32[?,2] sample=i32[2,2]{2,0,1,2}; "
+                                    "e = GatherV2(rand[$0,4], ids, 0); $1",
+                                    vocabulary, nodes));
+}
+
+TEST(SimplifyLayout, FoldsALayerIntoASmallEmbedding) {
+  EXPECT_THAT(Embedded(R"(m = Mean(e, [2]) keep_dims=true; d = Sub(e, m); n = Mul(d, rand[1,1,4])
+                          p = BatchMatMulV2(n, rand[5,4]) adj_y=true; fetch y = BiasAdd(p, rand[5]))"),
+              Becomes("y = GatherV2(f32[3,5], ids, 0)"));
+  EXPECT_THAT(Embedded(R"(t = Tanh(e); p = Einsum(t, rand[4,2,3]) equation="abc,cde->abde"
+                          fetch y = AddV2(p, rand[2,3]); fetch z = Neg(t))"),
+              HasNodes("y = GatherV2(f32[3,2,3], ids, 0); z = Neg(t)"));
+}
+
+TEST(SimplifyLayout, LeavesASumThatVariesWithThePositionAfterTheLookup) {
+  EXPECT_THAT(Embedded("p = BatchMatMulV2(e, rand[4,5]); fetch y = AddV2(p, rand[2,5])"),
+              Becomes("p = GatherV2(f32[3,5], ids, 0); y = AddV2(p, _)"));
+}
+
+TEST(SimplifyLayout, KeepsALayerThatReadsMoreThanOneIdOrWouldGrow) {
+  for (const char* nodes : {
+           "n = AddV2(e, rand[2,4]); fetch y = BatchMatMulV2(n, rand[4,5])",
+           "m = Mean(e, [1]) keep_dims=true; n = Sub(e, m); fetch y = BatchMatMulV2(n, rand[4,5])",
+           "f = Gather(rand[3,4], ids); n = Mul(e, f); fetch y = BatchMatMulV2(n, rand[4,5])",
+           "w = rand[4,5]; fetch y = BatchMatMulV2(e, w); fetch z = BatchMatMulV2(e, w)",
+           "fetch y = BatchMatMulV2(e, rand[2,5]) adj_x=true",
+       }) {
+    EXPECT_THAT(Embedded(nodes), IsUnchanged()) << nodes;
+  }
+  EXPECT_THAT(Embedded("fetch y = BatchMatMulV2(e, rand[4,5])", 5), IsUnchanged());
+}
+
 TEST(SimplifyLayout, LeavesWhatTensorFlowWouldRefuseOrRunAtAnotherTime) {
   for (const char* graph : {
            "v = VarHandleOp() f32[?,3]; r = ReadVariableOp(v); s = Shape(r); fetch y = "

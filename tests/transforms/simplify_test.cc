@@ -64,6 +64,23 @@ TEST(SimplifyArithmetic, KeepsAnErfcThatIsNoGelu) {
   EXPECT_THAT(Arithmetic("s = Mul(x, 9.0); e = Erfc(s); fetch y = Mul(x, e)"), IsUnchanged());
 }
 
+PassRun Squares(const std::string& difference) {
+  return Arithmetic("m = Mean(x, [1]) keep_dims=true; fetch y = SquaredDifference(x, m);" +
+                    difference);
+}
+
+TEST(SimplifyArithmetic, SquaresADifferenceThatIsThereAlready) {
+  EXPECT_THAT(Squares("fetch d = Sub(x, m)"), HasNodes("y = Mul(d, d)"));
+  EXPECT_THAT(Squares("fetch d = Sub(m, x)"), HasNodes("y = Mul(d, d)"));
+}
+
+TEST(SimplifyArithmetic, SquaresNoOtherDifference) {
+  for (const char* difference : {"fetch d = Sub(m, m)", "fetch d = Sub(x, m, ^y)",
+                                 "feed d = Sub(x, m) sample=f32[2,3]{rand}; fetch z = Neg(d)"}) {
+    EXPECT_THAT(Squares(difference), HasNodes("y = SquaredDifference(x, m)")) << difference;
+  }
+}
+
 TEST(SimplifyArithmetic, RemovesOnlyAnAssertThatHolds) {
   const std::string rest = ", x) T=[f32]; fetch y = Tanh(x, ^check)";
   EXPECT_THAT(Arithmetic("check = Assert(true" + rest), HasNoOps({"Assert"}));

@@ -140,8 +140,10 @@ class SliceHoister {
     if (axis_ == -1 || (slice_.drops_axis && rank < 3)) return false;
     if (node.op() == kBiasAdd) return !HasChannelsFirst(node);
     if (!IsProduct(node)) return HasTrait(node, kAlongLastAxis);
+    // A batch of matrices on the right meets the batch axes of the left, so those must stay.
+    const bool keeps_batch = axis_ == -2 && !slice_.drops_axis;
     return node.BoolAttr(RecordOf(node.op()).layer.transposes_data) == false &&
-           RankOf(node.input(1)) == 2 && IsFloating(node.output_type());
+           (keeps_batch || RankOf(node.input(1)) == 2) && IsFloating(node.output_type());
   }
 
   Value AddSlice(Value value) {

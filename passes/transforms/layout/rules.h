@@ -21,6 +21,9 @@ bool SpellTransposeAsReshape(const Node& transpose, PassContext& context);
 bool MergeTransposeIntoProduct(const Node& transpose, PassContext& context);
 bool CancelTransposes(const Node& transpose, PassContext& context);
 bool HoistSlice(const Node& slice, PassContext& context);
+bool HoistRowAcrossHeads(const Node& slice, PassContext& context);
+bool HoistMean(const Node& mean, PassContext& context);
+bool FoldLayerIntoLookup(const Node& node, PassContext& context);
 bool MergePadIntoConvolution(const Node& pad, PassContext& context);
 
 // The order of a Transpose that is not opaque; nothing for another node, or if it is not known.

@@ -28,8 +28,14 @@ absl::Status SimplifyLayout(PassContext& context) {
           {"make_target_shape_constant", {kReshape}, MakeTargetShapeConstant},
           {"measure_at_source", {kStridedSlice}, MeasureAtSource},
           {"hoist_slice", {kStridedSlice, kGatherV2}, HoistSlice},
+          {"hoist_row_across_heads", {kStridedSlice, kGatherV2}, HoistRowAcrossHeads},
+          {"hoist_mean", {kMean}, HoistMean},
           {"merge_pad_into_convolution", {kPad}, MergePadIntoConvolution},
       });
+  // Most networks have no embedding, and are spared the search.
+  if (context.graph().Has(kGather) || context.graph().Has(kGatherV2))
+    rules.push_back(
+        {"fold_layer_into_lookup", {kMatMul, kBatchMatMulV2, kEinsum}, FoldLayerIntoLookup});
   GF_RETURN_IF_ERROR(ApplyRules(rules, context));
   if (!context.graph().Has(kBatchMatMulV2)) return absl::OkStatus();
   // These come last, since no slice moves through the reshapes that they add.

@@ -157,6 +157,33 @@ bool SpellGeluWithErf(const Node& erfc, PassContext& context) {
   return true;
 }
 
+// SquaredDifference(x, mean) => d * d, where d = x - mean is there already, as in a layer norm.
+//
+// TensorFlow runs the product as a Square, which does not broadcast and so is faster. Unlike
+// Square, Mul also has an int8 kernel in TFLite.
+bool ReuseDifference(const Node& squares, PassContext& context) {
+  constexpr size_t kMostReadersSearched = 16;
+  const auto is_constant = [&context](Value value) {
+    return context.constants().IsConstant(value);
+  };
+  // A Sub of a constant may yet be folded, which a second reader would prevent.
+  if (squares.opaque() || !IsFloating(squares.output_type()) ||
+      std::ranges::any_of(squares.inputs(), is_constant))
+    return false;
+  for (const auto& [x, mean] : BothOrders(squares)) {
+    for (const Link& use : mean.node->uses().subspan(0, kMostReadersSearched)) {
+      const Node* sub = NodeOf(use.node->output(), kSub);
+      if (sub == nullptr || sub->input(0) != x || sub->input(1) != mean) continue;
+      // What it waits for may be a branch, or come after the squares.
+      if (!sub->controls().empty() || sub->device() != squares.device()) continue;
+      Replace(squares, Typed(kMul, squares.output_type(), {sub->output(), sub->output()}), {},
+              context);
+      return true;
+    }
+  }
+  return false;
+}
+
 // Assert(true, ...) => NoOp
 bool RemoveAssertThatHolds(const Node& assertion, PassContext& context) {
   const std::optional<Ints> condition = context.constants().IntsOf(assertion.input(0));
@@ -180,6 +207,7 @@ absl::Status SimplifyArithmetic(PassContext& context) {
       {"remove_gradient_barrier", {kStopGradient, kPreventGradient}, RemoveGradientBarrier},
       {"remove_idle_cast", {kCast}, RemoveIdleCast},
       {"spell_gelu_with_erf", {kErfc}, SpellGeluWithErf},
+      {"reuse_difference", {kSquaredDifference}, ReuseDifference},
       {"remove_assert_that_holds", {kAssert}, RemoveAssertThatHolds},
   };
   // Most networks have Relus alone, and are spared the search.
