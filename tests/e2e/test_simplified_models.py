@@ -1,6 +1,7 @@
 """Keras's own spellings, through the rules that simplify them, in TensorFlow's three settings."""
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from saved_models import assert_same_answers, meta_graph_of, ops_of, optimizer, random_values
@@ -43,6 +44,20 @@ def test_the_result_is_short_and_right(build, sizes, counts, cli, tmp_path):
     ops = ops_of(meta_graph_of(out).graph_def)
     assert {op: ops[op] for op in counts} == counts
     assert_same_answers(model, out, "serving_default", x=random_values(2, *sizes))
+
+
+def characters(x):
+    x = layers.Embedding(5, 8)(x)
+    y = layers.LayerNormalization(epsilon=1e-6)(x)
+    return x + layers.MultiHeadAttention(2, 4)(y, y)
+
+
+def test_a_small_vocabulary_looks_up_its_queries_keys_and_values(cli, tmp_path):
+    model = export(characters, [None], tmp_path / "m", dtype="int32")
+    out, _ = optimizer(cli, tmp_path)(model, "--signature=serving_default")
+    ops = ops_of(meta_graph_of(out).graph_def)
+    assert (ops["GatherV2"], ops["Einsum"], ops["Rsqrt"]) == (4, 3, 0)
+    assert_same_answers(model, out, "serving_default", x=np.int32([[0, 4, 2], [3, 3, 1]]))
 
 
 def test_a_half_model_converts_to_tflite_once_it_computes_in_float(cli, tmp_path):

@@ -15,8 +15,8 @@ class ExportedDraft : public FusibleDraft {
   using FusibleDraft::FusibleDraft;
 
   Flow Exported(const Flow& x) {
-    if (OneIn(8)) return x.rank() == 3 ? RowOfAttention(x) : Embedded(x);
-    const int64_t choice = Between(0, x.rank() == 4 && !channels_first ? 14 : 7);
+    if (OneIn(4)) return OneIn(2) ? RowOfAttention(x) : Embedded(x);
+    const int64_t choice = Between(0, x.rank() == 4 && !channels_first ? 16 : 7);
     if (choice < 2) return Clutter(x);
     if (choice < 4) return Transposed(x);
     if (choice == 4) return OneIn(4) ? Heads(x) : Attention(x);
@@ -26,7 +26,7 @@ class ExportedDraft : public FusibleDraft {
     if (choice == 8) return SplitConvolution(x);
     if (choice < 11) return ParallelBranches(x);
     if (choice == 11) return Repeat(Repeat(x, Between(1, 2)), 2);
-    if (choice == 14) return PooledConvolution(x);
+    if (choice >= 14) return PooledConvolution(x);
     return choice == 12 ? PixelShuffle(x) : PaddedConvolution(x);
   }
 
@@ -200,9 +200,10 @@ class ExportedDraft : public FusibleDraft {
   }
 
   // Attention with heads of one channel, and then a slice that may take one of its rows.
-  Flow RowOfAttention(const Flow& x) {
-    const int64_t rows = x.dims[1];
-    const int64_t width = x.dims[2];
+  Flow RowOfAttention(Flow x) {
+    const int64_t width = x.dims.back();
+    const int64_t rows = Count(x.dims) / x.dims[0] / width;
+    x = {Node("Reshape", {x.name, Ints({-1, rows, width})}), {x.dims[0], rows, width}};
     const auto heads = [&](const Flow& joined) {
       const Flow split = {Node("Reshape", {joined.name, Ints({-1, rows, width, 1})}),
                           {x.dims[0], rows, width, 1}};
@@ -212,13 +213,24 @@ class ExportedDraft : public FusibleDraft {
         heads(Bias({Node("BatchMatMulV2", {x.name, Floats({width, width})}), x.dims}));
     const std::string keys = heads(x);
     const std::string scores = Node("BatchMatMulV2", {queries, keys}, "adj_y=true");
-    const std::string masked = Node("AddV2", {scores, Floats({OneIn(2) ? rows : 1, rows})});
+    const std::string mask = OneIn(2) ? Floats({OneIn(2) ? rows : 1, rows}) : PaddingMask(x);
+    const std::string masked = Node("AddV2", {scores, mask});
     const std::string mixed = Node("BatchMatMulV2", {Node("Softmax", {masked}), keys});
     const std::string joined = Node("Transpose", {mixed, Ints({0, 2, 1, 3})});
     const std::string sizes =
         OneIn(2) ? Ints({-1, rows, width})
                  : Node("Pack", {SizeOf(x.name, 0), Constant("-1"), Constant(absl::StrCat(width))});
-    return OneRow({Node("Reshape", {joined, sizes}), x.dims});
+    x.name = Node("Reshape", {joined, sizes});
+    if (OneIn(3)) return OneRow(x);
+    const std::string index = Constant(absl::StrCat(OneIn(3) ? rows - 1 : 0));
+    return {Node("GatherV2", {x.name, index, Constant("1")}), {x.dims[0], width}};
+  }
+
+  // One number for each sequence. If the batch of x is unknown, this has another unknown size.
+  std::string PaddingMask(const Flow& x) {
+    const std::string means = Node("Mean", {x.name, Ints({1, 2})});
+    const std::string size = Exactly("Abs($0)", Exactly("Shape($0)", means));
+    return Node("Reshape", {Exactly("Slice($0, [0], $1)", means, size), Ints({-1, 1, 1, 1})});
   }
 
   // Adds a dense layer on an embedding. Its ids are ones, which no rounding of x can change.

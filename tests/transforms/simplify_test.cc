@@ -70,8 +70,8 @@ PassRun Squares(const std::string& difference) {
 }
 
 TEST(SimplifyArithmetic, SquaresADifferenceThatIsThereAlready) {
-  EXPECT_THAT(Squares("fetch d = Sub(x, m)"), HasNodes("y = Mul(d, d)"));
-  EXPECT_THAT(Squares("fetch d = Sub(m, x)"), HasNodes("y = Mul(d, d)"));
+  EXPECT_THAT(Squares("fetch d = Sub(x, m)"), HasNodes("y = Square(d)"));
+  EXPECT_THAT(Squares("fetch d = Sub(m, x)"), HasNodes("y = Square(d)"));
 }
 
 TEST(SimplifyArithmetic, SquaresNoOtherDifference) {

@@ -157,10 +157,8 @@ bool SpellGeluWithErf(const Node& erfc, PassContext& context) {
   return true;
 }
 
-// SquaredDifference(x, mean) => d * d, where d = x - mean is there already, as in a layer norm.
-//
-// TensorFlow runs the product as a Square, which does not broadcast and so is faster. Unlike
-// Square, Mul also has an int8 kernel in TFLite.
+// SquaredDifference(x, mean) => Square(x - mean), if that difference is computed anyway, as in a
+// layer norm. A Square does not broadcast, and so is faster.
 bool ReuseDifference(const Node& squares, PassContext& context) {
   constexpr size_t kMostReadersSearched = 16;
   const auto is_constant = [&context](Value value) {
@@ -176,8 +174,7 @@ bool ReuseDifference(const Node& squares, PassContext& context) {
       if (sub == nullptr || sub->input(0) != x || sub->input(1) != mean) continue;
       // What it waits for may be a branch, or come after the squares.
       if (!sub->controls().empty() || sub->device() != squares.device()) continue;
-      Replace(squares, Typed(kMul, squares.output_type(), {sub->output(), sub->output()}), {},
-              context);
+      Replace(squares, Typed(kSquare, squares.output_type(), {sub->output()}), {}, context);
       return true;
     }
   }
