@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
-
-#include "hwy/cache_control.h"
+#include <limits>
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "passes/kernels/scale.cc"
@@ -36,9 +37,11 @@ HWY_INLINE void StoreBytes(hn::Vec<D> vector, D d, char* bytes) {
 }
 
 // The CPU's own prefetcher stops at the end of a page. The address may lie past the weights,
-// which a prefetch allows and pointer arithmetic does not.
+// which a prefetch allows and pointer arithmetic does not. It fills the second-level cache,
+// which has room for more loads in flight than the first.
 HWY_INLINE void PrefetchNextPage(const char* bytes) {
-  hwy::Prefetch(std::bit_cast<const char*>(std::bit_cast<uintptr_t>(bytes) + 4096));
+  __builtin_prefetch(std::bit_cast<const char*>(std::bit_cast<uintptr_t>(bytes) + 4096), /*rw=*/0,
+                     /*locality=*/2);
 }
 
 // Highway's portable targets clamp to the largest float, even an infinity.
@@ -139,8 +142,8 @@ HWY_INLINE void ScaleVector(D d, const char* in, const double* factors, size_t i
 }
 
 template <class Codec, bool kOneFactor>
-void ScaleAs(const char* HWY_RESTRICT in, const double* HWY_RESTRICT factors, size_t count,
-             char* HWY_RESTRICT out) {
+HWY_INLINE void ScaleInDouble(const char* HWY_RESTRICT in, const double* HWY_RESTRICT factors,
+                              size_t count, char* HWY_RESTRICT out) {
   const hn::ScalableTag<double> d;
   const size_t lanes = hn::Lanes(d);
   size_t i = 0;
@@ -153,18 +156,100 @@ void ScaleAs(const char* HWY_RESTRICT in, const double* HWY_RESTRICT factors, si
     ScaleVector<Codec, kOneFactor>(hn::CappedTag<double, 1>(), in, factors, i, out);
 }
 
-template <bool kOneFactor>
-void ScaleAny(FloatFormat format, const char* in, const double* factors, size_t count, char* out) {
-  switch (format) {
-    case FloatFormat::kHalf:
-      return ScaleAs<ShortCodec<10, 15>, kOneFactor>(in, factors, count, out);
-    case FloatFormat::kBfloat16:
-      return ScaleAs<ShortCodec<7, 127>, kOneFactor>(in, factors, count, out);
-    case FloatFormat::kFloat:
-      return ScaleAs<FloatCodec, kOneFactor>(in, factors, count, out);
-    case FloatFormat::kDouble:
-      return ScaleAs<DoubleCodec, kOneFactor>(in, factors, count, out);
+// Scales one vector of 16-bit elements in float, which has twice the lanes of double. Returns
+// false, and writes nothing, unless that surely gives the bits that double gives.
+//
+// Shifted to a float's fraction, the bits of a magnitude are a float that is off by a fixed power
+// of two, and so is their product. Rounding the factor and the product moves it by less than two of
+// a float's last bits. So it rounds as the exact product does, unless it is that near to a tie.
+// Each 32-bit lane holds two elements, which are scaled in turn, so that nothing crosses lanes.
+template <class Codec, bool kOneFactor>
+HWY_INLINE bool TryScaleInFloat(const char* in, const float* low_factors, const float* high_factors,
+                                const uint16_t* sign_bits, char* out) {
+  const hn::ScalableTag<float> df;
+  const hn::RebindToSigned<decltype(df)> di;
+  const hn::RebindToUnsigned<decltype(df)> du;
+  constexpr int kShift = Codec::kShift;
+  constexpr int32_t kError = 2;
+  const auto scaled = [&](auto magnitude, const float* factors) HWY_ATTR {
+    const auto factor = kOneFactor ? hn::Set(df, *factors) : hn::LoadU(df, factors);
+    const auto product = hn::BitCast(di, hn::Mul(hn::BitCast(df, magnitude), factor));
+    return hn::Add(product, hn::Set(di, (1 << (kShift - 1)) + kError));
+  };
+  const auto pairs = LoadBytes(di, in);
+  const auto magnitude_bits = hn::Set(di, 0x7FFF << kShift);
+  const auto low = hn::And(hn::ShiftLeft<kShift>(pairs), magnitude_bits);
+  const auto high = hn::And(hn::ShiftRight<16 - kShift>(pairs), magnitude_bits);
+  const auto new_low = scaled(low, low_factors);
+  const auto new_high = scaled(high, high_factors);
+
+  const auto dropped_bits = hn::Set(di, (1 << kShift) - 2 * kError);
+  const auto past_tie = hn::Min(hn::And(new_low, dropped_bits), hn::And(new_high, dropped_bits));
+  const auto largest = hn::Max(hn::Max(low, high), hn::Max(new_low, new_high));
+  const auto is_near_tie = hn::Eq(past_tie, hn::Zero(di));
+  const auto is_not_finite = hn::Gt(largest, hn::Set(di, (Codec::kInfinity << kShift) - 1));
+  if (HWY_UNLIKELY(!hn::AllFalse(di, hn::Or(is_near_tie, is_not_finite)))) return false;
+
+  const auto factor_signs = kOneFactor ? hn::Set(du, *sign_bits * 0x10001U)
+                                       : LoadBytes(du, reinterpret_cast<const char*>(sign_bits));
+  const auto signs =
+      hn::And(hn::Xor(hn::BitCast(du, pairs), factor_signs), hn::Set(du, 0x80008000));
+  const auto low_half = hn::ShiftRight<kShift>(hn::BitCast(du, new_low));
+  const auto high_half =
+      hn::And(hn::ShiftLeft<16 - kShift>(hn::BitCast(du, new_high)), hn::Set(du, 0xFFFF0000));
+  StoreBytes(hn::Or3(signs, low_half, high_half), du, out);
+  return true;
+}
+
+// Scales `count` elements by the factor at `index`, or by those from there on.
+template <class Codec, bool kOneFactor>
+HWY_INLINE void ScaleStretch(const char* HWY_RESTRICT in, const ScaleFactors& factors, size_t index,
+                             size_t count, char* HWY_RESTRICT out) {
+  const double* values = factors.values.data() + index;
+  size_t done = 0;
+  if constexpr (Codec::kWidth == 2) {
+    const size_t next = kOneFactor ? index : index + 1;
+    const float* low_factors = factors.magnitudes[index % 2].data() + index / 2;
+    const float* high_factors = factors.magnitudes[next % 2].data() + next / 2;
+    const uint16_t* sign_bits = factors.sign_bits.data() + index;
+    const size_t step = 2 * hn::Lanes(hn::ScalableTag<float>());
+    HWY_UNROLL(2)
+    for (; done + step <= count; done += step) {
+      const size_t at = kOneFactor ? 0 : done;
+      const char* from = in + done * Codec::kWidth;
+      char* to = out + done * Codec::kWidth;
+      PrefetchNextPage(from);
+      const bool is_scaled = TryScaleInFloat<Codec, kOneFactor>(
+          from, low_factors + at / 2, high_factors + at / 2, sign_bits + at, to);
+      if (!is_scaled) ScaleInDouble<Codec, kOneFactor>(from, values + at, step, to);
+    }
   }
+  ScaleInDouble<Codec, kOneFactor>(in + done * Codec::kWidth, values + (kOneFactor ? 0 : done),
+                                   count - done, out + done * Codec::kWidth);
+}
+
+// A stretch is a run of one factor, or else the whole list of factors.
+template <class Codec, bool kOneFactor>
+void ScaleStretches(const char* weights, const ScaleFactors& factors, size_t first, size_t count,
+                    char* out) {
+  const size_t stretch = kOneFactor ? factors.run : factors.values.size();
+  size_t index = first / factors.run % factors.values.size();
+  size_t rest_of_stretch = stretch - first % stretch;
+  for (size_t done = 0; done < count;) {
+    const size_t length = std::min(rest_of_stretch, count - done);
+    ScaleStretch<Codec, kOneFactor>(weights + (first + done) * Codec::kWidth, factors, index,
+                                    length, out + done * Codec::kWidth);
+    done += length;
+    rest_of_stretch = stretch;
+    index = kOneFactor && index + 1 < factors.values.size() ? index + 1 : 0;
+  }
+}
+
+template <class Codec>
+void ScaleAs(const char* weights, const ScaleFactors& factors, size_t first, size_t count,
+             char* out) {
+  if (factors.run == 1) return ScaleStretches<Codec, false>(weights, factors, first, count, out);
+  ScaleStretches<Codec, true>(weights, factors, first, count, out);
 }
 
 // Magnitudes order as their bits do, and all that is not finite comes last.
@@ -189,13 +274,18 @@ Bits LargestBitsBelow(Bits infinity, const char* elements, size_t count) {
 
 }  // namespace
 
-void ScaleByEach(FloatFormat format, const char* in, const double* factors, size_t count,
-                 char* out) {
-  ScaleAny<false>(format, in, factors, count, out);
-}
-
-void ScaleByOne(FloatFormat format, const char* in, const double* factor, size_t count, char* out) {
-  ScaleAny<true>(format, in, factor, count, out);
+void ScaleElements(FloatFormat format, const char* weights, const ScaleFactors& factors,
+                   size_t first, size_t count, char* out) {
+  switch (format) {
+    case FloatFormat::kHalf:
+      return ScaleAs<ShortCodec<10, 15>>(weights, factors, first, count, out);
+    case FloatFormat::kBfloat16:
+      return ScaleAs<ShortCodec<7, 127>>(weights, factors, first, count, out);
+    case FloatFormat::kFloat:
+      return ScaleAs<FloatCodec>(weights, factors, first, count, out);
+    case FloatFormat::kDouble:
+      return ScaleAs<DoubleCodec>(weights, factors, first, count, out);
+  }
 }
 
 double LargestFiniteOf(FloatFormat format, const char* elements, size_t count) {
@@ -226,44 +316,60 @@ constexpr size_t kShortestRun = 32;
 // A shorter list of factors is repeated, so that 3 channels fill vectors too.
 constexpr size_t kShortestPeriod = 128;
 
+// `step` is the most elements that the kernel takes at a time.
+std::vector<double> OnePerElement(absl::Span<const double> factors, size_t inner, size_t step) {
+  const size_t period = factors.size() * inner;
+  const size_t whole_steps = std::lcm(period, step);
+  const size_t size =
+      period >= kShortestPeriod ? period : whole_steps * (1 + (kShortestPeriod - 1) / whole_steps);
+  std::vector<double> values(size);
+  for (size_t channel = 0; channel < factors.size(); ++channel) {
+    std::fill_n(&values[channel * inner], inner, factors[channel]);
+  }
+  for (size_t filled = period; filled < size; filled *= 2) {
+    std::copy_n(values.data(), std::min(filled, size - filled), &values[filled]);
+  }
+  return values;
+}
+
+// NaN if a float cannot hold it at full precision, which sends its elements to double.
+float MagnitudeAsFloat(double factor) {
+  using Float = std::numeric_limits<float>;
+  const double magnitude = std::abs(factor);
+  const bool fits = magnitude == 0 || (magnitude >= Float::min() && magnitude <= Float::max());
+  return fits ? static_cast<float>(magnitude) : Float::quiet_NaN();
+}
+
+void AddFloats(ScaleFactors& factors) {
+  const size_t count = factors.values.size();
+  for (std::vector<float>& magnitudes : factors.magnitudes) magnitudes.resize(count / 2 + 1);
+  factors.sign_bits.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    factors.magnitudes[i % 2][i / 2] = MagnitudeAsFloat(factors.values[i]);
+    factors.sign_bits[i] = std::signbit(factors.values[i]) ? 0x8000 : 0;
+  }
+}
+
 }  // namespace
 
-HWY_EXPORT(ScaleByEach);
-HWY_EXPORT(ScaleByOne);
+HWY_EXPORT(ScaleElements);
 HWY_EXPORT(LargestFiniteOf);
 HWY_EXPORT(TargetName);
 
 ChannelScaler::ChannelScaler(FloatFormat format, absl::Span<const double> factors, size_t inner)
-    : format_(format), run_(inner) {
+    : format_(format) {
+  const bool is_short = SizeOf(format) == 2;
   if (inner >= kShortestRun) {
-    factors_.assign(factors.begin(), factors.end());
-    return;
+    factors_.values.assign(factors.begin(), factors.end());
+    factors_.run = inner;
+  } else {
+    factors_.values = OnePerElement(factors, inner, is_short ? 32 : 16);
   }
-  const size_t period = factors.size() * inner;
-  // Eight repeats keep the whole list a multiple of any vector's length.
-  const size_t repeats =
-      period >= kShortestPeriod ? 1 : 8 * (1 + (kShortestPeriod - 1) / (8 * period));
-  factors_.resize(period * repeats);
-  for (size_t channel = 0; channel < factors.size(); ++channel) {
-    std::fill_n(&factors_[channel * inner], inner, factors[channel]);
-  }
-  for (size_t filled = period; filled < factors_.size(); filled *= 2) {
-    std::copy_n(factors_.data(), std::min(filled, factors_.size() - filled), &factors_[filled]);
-  }
-  run_ = 1;
+  if (is_short) AddFloats(factors_);
 }
 
 void ChannelScaler::Scale(const char* weights, size_t first, size_t count, char* out) const {
-  const size_t width = SizeOf(format_);
-  const auto kernel =
-      run_ == 1 ? HWY_DYNAMIC_DISPATCH(ScaleByEach) : HWY_DYNAMIC_DISPATCH(ScaleByOne);
-  const size_t stretch = run_ == 1 ? factors_.size() : run_;
-  for (size_t at = first; at < first + count;) {
-    const size_t length = std::min(stretch - at % stretch, first + count - at);
-    kernel(format_, weights + at * width, &factors_[at / run_ % factors_.size()], length,
-           out + (at - first) * width);
-    at += length;
-  }
+  HWY_DYNAMIC_DISPATCH(ScaleElements)(format_, weights, factors_, first, count, out);
 }
 
 double LargestFiniteMagnitude(FloatFormat format, const char* elements, size_t count) {

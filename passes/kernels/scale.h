@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,18 @@
 
 namespace graphfold {
 
+// The factors of a ChannelScaler, as its kernels read them.
+struct ScaleFactors {
+  // One per run of `run` elements, repeating.
+  std::vector<double> values;
+  size_t run = 1;
+  // For 16-bit formats, the same as floats: those at even indices, and those at odd ones.
+  std::vector<float> magnitudes[2];
+  std::vector<uint16_t> sign_bits;
+};
+
 // Multiplies weights, seen as [outer, channels, inner], by one factor per channel.
-// Each product is taken in double and rounded once, to nearest even, so every CPU
+// Each result is the product in double, rounded once to nearest even, so every CPU
 // gives the same bits. Buffers need no alignment. Thread-safe.
 class ChannelScaler {
  public:
@@ -23,9 +34,7 @@ class ChannelScaler {
 
  private:
   FloatFormat format_;
-  // One per run of `run_` elements, repeating.
-  std::vector<double> factors_;
-  size_t run_;
+  ScaleFactors factors_;
 };
 
 // The largest magnitude among the finite elements, or 0 if there is none.

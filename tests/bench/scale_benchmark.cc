@@ -1,7 +1,9 @@
 // The fold kernel beside memcpy and a scalar loop, on buffers within and beyond the cache.
 // Each benchmark reports the bytes of weights that it gets through per second.
 
+#include <bit>
 #include <cstring>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,7 @@ struct Size {
 
 constexpr size_t kInCache = size_t{256} << 10;
 constexpr size_t kBeyondCache = size_t{512} << 20;
+constexpr size_t kNoisePeriod = kInCache;
 
 constexpr Size kSizes[] = {
     {"256KiB", kInCache, kInCache},
@@ -46,11 +49,34 @@ constexpr Size kSizes[] = {
     {"512MiB_in_chunks", kBeyondCache, kInCache},  // As a model is written to a file.
 };
 
-// Shared by all benchmarks, and touched before any is timed. These bytes are an ordinary
-// number in every format at every offset.
+// Shared by all benchmarks, and touched before any is timed.
 char* Weights() {
   static std::string bytes(kBeyondCache + 64, '\x3C');
   return bytes.data();
+}
+
+// Noise as large as trained weights, since the 16-bit kernels are slower on values near a tie.
+void FillWithNoise(FloatFormat format, char* weights, size_t bytes) {
+  std::mt19937 random(1);
+  std::normal_distribution<double> noise(0, 0.02);
+  const size_t width = SizeOf(format);
+  for (size_t offset = 0; offset < kNoisePeriod; offset += width) {
+    const double value = noise(random);
+    const uint64_t bits[] = {RoundToHalf(value), RoundToBfloat16(value),
+                             std::bit_cast<uint32_t>(static_cast<float>(value)),
+                             std::bit_cast<uint64_t>(value)};
+    std::memcpy(weights + offset, &bits[static_cast<int>(format)], width);
+  }
+  for (size_t offset = kNoisePeriod; offset < bytes; offset += kNoisePeriod) {
+    std::memcpy(weights + offset, weights, kNoisePeriod);
+  }
+}
+
+std::vector<double> RandomFactors(size_t count) {
+  std::mt19937 random(2);
+  std::vector<double> factors(count);
+  for (double& factor : factors) factor = std::uniform_real_distribution(0.5, 1.5)(random);
+  return factors;
 }
 
 char* Result() {
@@ -60,10 +86,12 @@ char* Result() {
 
 // `work` takes the weights, a chunk's offset in them, and the place for its result.
 template <typename Work>
-void Register(const Size& size, const std::string& name, const Work& work) {
+void Register(const Size& size, const std::string& name, FloatFormat format, size_t misalignment,
+              const Work& work) {
   const std::string full_name = absl::StrCat(size.name, "/", name);
   benchmark::RegisterBenchmark(full_name.c_str(), [=](benchmark::State& state) {
-    const char* weights = Weights();
+    char* weights = Weights() + misalignment;
+    FillWithNoise(format, weights, size.bytes);
     char* result = Result();
     while (state.KeepRunning()) {
       for (size_t offset = 0; offset < size.bytes; offset += size.chunk) {
@@ -115,21 +143,22 @@ void RegisterType(const Size& size, const Type& type) {
   const size_t width = SizeOf(type.format);
   const size_t count = size.chunk / width;
   for (const Layout& layout : kLayouts) {
-    const std::vector<double> factors(layout.channels, 1.1);
+    const std::vector<double> factors = RandomFactors(layout.channels);
     const std::string name = absl::StrCat(type.name, "/", layout.name);
     const ChannelScaler scaler(type.format, factors, layout.inner);
-    Register(size, "kernel/" + name, [=](const char* in, size_t offset, char* out) {
-      scaler.Scale(in + layout.misalignment, offset / width, count, out);
-    });
+    Register(size, "kernel/" + name, type.format, layout.misalignment,
+             [=](const char* in, size_t offset, char* out) {
+               scaler.Scale(in, offset / width, count, out);
+             });
     // A scalar loop hardly cares for the layout.
     if (&layout != kLayouts) continue;
-    Register(size, "scalar/" + name, [=](const char* in, size_t offset, char* out) {
+    Register(size, "scalar/" + name, type.format, 0, [=](const char* in, size_t offset, char* out) {
       type.scalar_loop(in + offset, factors, layout.inner, count, out);
     });
   }
-  Register(size, absl::StrCat("largest_magnitude/", type.name),
+  Register(size, absl::StrCat("largest_magnitude/", type.name), type.format, 3,
            [=](const char* in, size_t offset, char*) {
-             benchmark::DoNotOptimize(LargestFiniteMagnitude(type.format, in + offset + 3, count));
+             benchmark::DoNotOptimize(LargestFiniteMagnitude(type.format, in + offset, count));
            });
 }
 
@@ -141,9 +170,10 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("simd_target", graphfold::SimdTarget());
   for (const graphfold::Size& size : graphfold::kSizes) {
-    graphfold::Register(size, "memcpy", [=](const char* in, size_t offset, char* out) {
-      std::memcpy(out, in + offset, size.chunk);
-    });
+    graphfold::Register(size, "memcpy", graphfold::FloatFormat::kFloat, 0,
+                        [=](const char* in, size_t offset, char* out) {
+                          std::memcpy(out, in + offset, size.chunk);
+                        });
     for (const graphfold::Type& type : graphfold::kTypes) graphfold::RegisterType(size, type);
   }
   benchmark::RunSpecifiedBenchmarks();

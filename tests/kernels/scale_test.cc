@@ -120,10 +120,31 @@ TEST_P(Kernels, ScaleEveryShortLength) {
 TEST_P(Kernels, ScaleEvery16BitPatternWithOneRounding) {
   const Bits patterns = Every16BitPattern();
   for (const Format format : {kHalf, kBfloat16}) {
-    for (const double factor : {1.0, 0.0, 0.5, -1.5, std::nextafter(1.5, 2.0),
-                                std::nextafter(1.5, 1.0), 1 + 0x1p-11, 1e-5, 1e300, 1e-300}) {
+    for (const double factor :
+         {1.0, 0.0, 0.5, -1.5, std::nextafter(1.5, 2.0), std::nextafter(1.5, 1.0), 1 + 0x1p-11,
+          1e-5, 1e300, 1e-300, -0.0, -0.7310585786, 3e38, 3e-42}) {
       ASSERT_TRUE(ScalesExactly(format, patterns, {factor}, factor < 1 ? 1 : patterns.size()));
     }
+  }
+}
+
+// Each factor puts its product within a few of a float's last bits of a tie. It stands among
+// elements that are far from one, since a single doubt sends a whole vector to double.
+TEST_P(Kernels, Scale16BitProductsOnEitherSideOfATie) {
+  std::mt19937_64 random(3);
+  std::uniform_real_distribution<double> nudge(-0x1p-21, 0x1p-21);
+  for (const Format format : {kHalf, kBfloat16}) {
+    const uint64_t infinity = NearestBits(format.type, INFINITY);
+    Bits weights(33 * 4000, NearestBits(format.type, 1));
+    std::vector<double> factors(weights.size(), 1);
+    for (size_t i = 0; i < weights.size(); i += 33) {
+      weights[i] = 1 + random() % (infinity - 1);
+      const uint64_t below = random() % (infinity - 1);
+      const double tie =
+          (test::FromBits(format.type, below) + test::FromBits(format.type, below + 1)) / 2;
+      factors[i] = -tie / test::FromBits(format.type, weights[i]) * (1 + nudge(random));
+    }
+    ASSERT_TRUE(ScalesExactly(format, weights, factors, 1, 1));
   }
 }
 
