@@ -15,9 +15,10 @@ cmake -S . -B build-fuzz -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang
   -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS_FUZZ="-O1 -DNDEBUG" \
   -DGRAPHFOLD_SANITIZE=address,undefined,fuzzer-no-link
 cmake --build build-fuzz --parallel "${JOBS:-$(nproc)}" --target fuzzers
-[ -d $corpus/saved_model ] || "${PYTHON:-.venv/bin/python}" tests/fuzz/make_seeds.py build/bin $corpus
+[ -d $corpus/object_graph ] || "${PYTHON:-.venv/bin/python}" tests/fuzz/make_seeds.py build/bin $corpus
 
 export GRAPHFOLD_VARIABLES=$corpus/model/variables
+export GRAPHFOLD_OBJECTS=$corpus/objects
 for target in "${targets[@]}"; do
   "build-fuzz/bin/${target}_fuzzer" -max_total_time="$seconds" -timeout=60 -verbosity=0 -print_funcs=0 \
     -print_final_stats=1 -artifact_prefix="build-fuzz/$target-" "$corpus/$target"

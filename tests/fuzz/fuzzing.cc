@@ -20,11 +20,11 @@ void Check(bool holds, absl::string_view promise) {
   std::abort();
 }
 
-void CheckOptimize(const ModelBytes& model, const std::string& passes) {
+void CheckOptimize(const ModelBytes& model, const std::string& passes,
+                   v1::OptimizeOptions options) {
   google::protobuf::SetLogHandler(nullptr);
   const Environment environment = {
       .resources = {.budget = MemoryBudget(16 << 20), .limits = {.max_inlined_nodes = 2000}}};
-  v1::OptimizeOptions options;
   options.set_passes(passes);
   const absl::StatusOr<Optimized> result = Optimize(model, options, environment);
   if (!result.ok()) {
@@ -37,6 +37,7 @@ void CheckOptimize(const ModelBytes& model, const std::string& passes) {
   for (const auto& part : result->model.parts) {
     written.parts.push_back({part.name, SharedBytes(part.bytes.Flatten())});
   }
+  options.Clear();
   options.set_passes("sort_by_execution_order");
   const absl::Status again = Optimize(written, options).status();
   Check(again.ok(), "the result of " + passes + " is a valid model: " + again.ToString());

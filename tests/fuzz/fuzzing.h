@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "graphfold/v1/model.pb.h"
 #include "passes/io/model_bytes.h"
 
 namespace google::protobuf {
@@ -22,7 +23,8 @@ SharedBytes Copy(const uint8_t* data, size_t size);
 void Check(bool holds, absl::string_view promise);
 
 // Optimize() may refuse `model`, but must not blame itself, and must accept its own result.
-void CheckOptimize(const ModelBytes& model, const std::string& passes);
+void CheckOptimize(const ModelBytes& model, const std::string& passes,
+                   v1::OptimizeOptions options = {});
 
 // For LLVMFuzzerCustomMutator. Mostly changes one field of `data`, read as `message`,
 // since changed bytes seldom get past the reader.

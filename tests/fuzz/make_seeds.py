@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 PIPELINES = [
     "inference fold_affine()",
@@ -27,6 +28,39 @@ class Network(tf.Module):
     @tf.function(input_signature=[tf.TensorSpec([None, 2, 2, 2])])
     def __call__(self, x):
         return tf.nn.conv2d(x, self.weights, 1, "SAME") * self.scale
+
+
+class Objects(tf.Module):
+    """It has an object of each kind: containers, a table, an asset, a constant, a slot, a cycle."""
+
+    def __init__(self, words: Path) -> None:
+        self.parts = {"networks": [Network()], "owner": self}
+        self.offset = tf.constant([[1.0, 2.0]] * 2)
+        self.calls = tf.Variable(0)
+        initializer = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
+        self.table = tf.lookup.StaticHashTable(initializer, -1)
+        self.optimizer = tf.compat.v1.train.MomentumOptimizer(0.1, 0.9)
+        self.optimizer.apply_gradients([(tf.ones(2), self.parts["networks"][0].scale)])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2, 2, 2])])
+    def __call__(self, x: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"y": self.parts["networks"][0](x) + self.offset}
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def look_up(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.table.lookup(words), self.calls.assign_add(1)
+
+
+def object_graphs(model: Path, scratch: Path) -> list[bytes]:
+    """Saves `model`, and gives its two graphs under the flags of targets/object_graph.cc."""
+    (scratch / "words.txt").write_text("a\nb\n")
+    objects = Objects(scratch / "words.txt")
+    tf.saved_model.save(objects, str(model), signatures=objects.__call__)
+    [meta] = SavedModel.FromString((model / "saved_model.pb").read_bytes()).meta_graphs
+    variables = str(model / "variables/variables")
+    of_checkpoint = tf.train.load_variable(variables, "_CHECKPOINTABLE_OBJECT_GRAPH")
+    graphs = [meta.object_graph_def.SerializeToString(), of_checkpoint]
+    return [bytes([flags]) + graphs[flags % 2] for flags in range(4)]
 
 
 def training_graph(fused, resource):
@@ -78,6 +112,7 @@ def main(programs, folder, scratch):
         "graph_def": graphs[:20],
         "graph_text": [str(tf.compat.v1.GraphDef.FromString(g)).encode() for g in graphs[:20]],
         "meta_graph": [training_graph(f, r) for f in (False, True) for r in (False, True)],
+        "object_graph": object_graphs(folder / "objects", scratch),
         "optimize": graphs,
         "pipeline": [text.encode() for text in PIPELINES],
         "samples": list(samples()),

@@ -78,6 +78,8 @@ class Mutator {
   }
 
   int64_t Integer() {
+    // Objects refer to each other by such numbers.
+    if (random_() % 4 == 0) return static_cast<int64_t>(random_() % 64);
     const int64_t small = static_cast<int64_t>(random_() % 9) - 3;
     const int bits = std::array{16, 31, 32, 62, 63}[random_() % 5];
     return random_() % 4 != 0 ? small : static_cast<int64_t>((uint64_t{1} << bits) + small);
