@@ -3,14 +3,20 @@
 #include <grpcpp/channel.h>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "protos/transport/metadata.h"
 
 namespace graphfold {
 
 BlockingCall::BlockingCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-                           const std::string& token, Deadline deadline) {
+                           const std::string& token, const CallTags& tags, Deadline deadline) {
   context_.set_deadline(deadline);
   if (!token.empty()) context_.AddMetadata(kAuthorizationKey, kBearerPrefix + token);
+  if (!tags.request_id.empty()) context_.AddMetadata(kRequestIdKey, tags.request_id);
+  if (!tags.traceparent.empty()) context_.AddMetadata(kTraceparentKey, tags.traceparent);
+  for (const auto& [key, value] : tags.labels) {
+    context_.AddMetadata(kLabelKey, absl::StrCat(key, "=", value));
+  }
   stream_ = grpc::GenericStub(channel).PrepareCall(&context_, method, &events_);
   stream_->StartCall(this);
   Await();

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "protos/transport/call_tags.h"
 
 namespace graphfold {
 
@@ -18,7 +19,7 @@ class BlockingCall {
   using Deadline = std::chrono::system_clock::time_point;
 
   BlockingCall(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-               const std::string& token, Deadline deadline);
+               const std::string& token, const CallTags& tags, Deadline deadline);
   ~BlockingCall();
 
   bool Write(const grpc::ByteBuffer& message);

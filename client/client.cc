@@ -64,7 +64,7 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
   int outages = 0;
   while (true) {
     BlockingCall call(channel, absl::StrCat("/graphfold.v1.Optimizer/", method), options.token,
-                      deadline);
+                      options.tags, deadline);
     GF_RETURN_IF_ERROR(WithContext(attempt(call), "a bad answer from the server"));
     absl::Status status = call.Finish();
     Seconds wait = kFirstOutageWait * (1 << outages);
@@ -169,6 +169,7 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
     return InvalidArgument("a token is printable ASCII without spaces");
   }
+  GF_RETURN_IF_ERROR(options.tags.Check());
   std::shared_ptr<grpc::ChannelCredentials> credentials = grpc::InsecureChannelCredentials();
   if (options.tls || !options.tls_files.empty()) {
     grpc::experimental::TlsChannelCredentialsOptions tls;
@@ -177,6 +178,13 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
   }
   auto channel = grpc::CreateCustomChannel(options.target, credentials, ChannelArguments());
   return Client(std::move(options), std::move(channel));
+}
+
+absl::StatusOr<Client> Client::WithTags(CallTags tags) const {
+  GF_RETURN_IF_ERROR(tags.Check());
+  Client tagged = *this;
+  tagged.options_.tags = std::move(tags);
+  return tagged;
 }
 
 Client::Client(ClientOptions options, std::shared_ptr<grpc::Channel> channel)

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "passes/pipeline/optimize.h"
+#include "protos/transport/call_tags.h"
 #include "protos/transport/credential_files.h"
 
 namespace grpc {
@@ -28,6 +29,8 @@ struct ClientOptions {
   std::chrono::duration<double> timeout{0};
   // How long a call goes on trying while the server says that it is full.
   std::chrono::duration<double> wait_for_room{60};
+  // For each call, and the same for its retries.
+  CallTags tags;
 };
 
 // Calls a graphfold server. A call is tried again, for a few seconds, if its
@@ -43,6 +46,8 @@ class Client {
 
   // Checks the options. The first call connects.
   static absl::StatusOr<Client> Create(ClientOptions options);
+  // A client on the same connections whose calls have other tags, such as an id of their own.
+  absl::StatusOr<Client> WithTags(CallTags tags) const;
 
   // As graphfold::Optimize(), with the same bytes and errors.
   absl::StatusOr<Optimized> Optimize(const ModelBytes& model, const v1::OptimizeOptions& options,

@@ -32,7 +32,8 @@ graphfold_export(graphfold_pipeline)
 # The headers that a caller of the client or of Optimize() needs.
 file(GLOB base_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS passes/base/*.h)
 foreach(header ${base_headers} client/client.h passes/io/model_bytes.h passes/io/model_files.h
-    passes/pipeline/optimize.h passes/pipeline/verify.h protos/transport/credential_files.h)
+    passes/pipeline/optimize.h passes/pipeline/verify.h protos/transport/call_tags.h
+    protos/transport/credential_files.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${include_dir}/${folder} COMPONENT development)
 endforeach()

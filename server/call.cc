@@ -1,46 +1,28 @@
 #include "server/call.h"
 
-#include <algorithm>
 #include <exception>
 #include <new>
 #include <string>
 #include <utility>
 
-#include "absl/random/random.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/ir/growth_meter.h"
 #include "passes/pipeline/verify.h"
+#include "protos/transport/call_tags.h"
 #include "protos/transport/metadata.h"
+#include "server/caller.h"
 
 namespace graphfold::server {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-constexpr size_t kLongestRequestId = 64;
 constexpr size_t kLongestLoggedPipeline = 200;
 // Escaped, a status message must fit the 8 KiB that clients allow for metadata.
 constexpr size_t kLongestMessage = 2000;
 // A caller's timer fires a little before ours, and its cancellation arrives first.
 constexpr std::chrono::milliseconds kDeadlineSlack(20);
-
-absl::string_view Header(const grpc::CallbackServerContext& context, const char* key) {
-  const auto found = context.client_metadata().find(key);
-  if (found == context.client_metadata().end()) return {};
-  return {found->second.data(), found->second.size()};
-}
-
-std::string RequestId(absl::string_view offered) {
-  if (!offered.empty() && offered.size() <= kLongestRequestId &&
-      std::ranges::all_of(offered, absl::ascii_isgraph)) {
-    return std::string(offered);
-  }
-  thread_local absl::InsecureBitGen random;
-  return absl::StrFormat("%016x", absl::Uniform<uint64_t>(random));
-}
 
 std::string Shortened(absl::string_view text, size_t longest) {
   if (text.size() <= longest) return std::string(text);
@@ -58,10 +40,12 @@ Call::Call(SharedState& shared, Method method, grpc::CallbackServerContext& cont
     : shared_(shared),
       context_(context),
       record_{.method = method,
-              .id = RequestId(Header(context, kRequestIdKey)),
-              .peer = context.peer()},
-      environment_(shared.environment) {
-  environment_.resources.cancellation = Cancellation();
+              .id = RequestId(context),
+              .peer = context.peer(),
+              .caller = CallerOfConnection(context),
+              .trace_id = TraceIdOf(Header(context, kTraceparentKey))},
+      environment_{.resources = {.limits = shared.options.limits},
+                   .pipelines = shared.pipelines.Copy()} {
   environment_.resources.parallel_for = std::bind_front(&WorkerPool::ParallelFor, &shared.pool);
   context.AddTrailingMetadata(kRequestIdKey, record_.id);
   shared.metrics.CountStart(method);
@@ -78,15 +62,24 @@ void Call::CountSent(const grpc::ByteBuffer& message) {
 }
 
 absl::Status Call::Authenticate() {
-  const absl::Status status = shared_.tokens.Check(Header(context_, kAuthorizationKey));
-  return status.ok() ? status : Reject(Rejection::kUnauthenticated, status);
+  const absl::StatusOr<std::string> name =
+      shared_.tokens.Check(Header(context_, kAuthorizationKey));
+  if (!name.ok()) return Reject(Rejection::kUnauthenticated, name.status());
+  record_.token_name = *name;
+  if (!name->empty()) record_.caller = *name;
+  GF_ASSIGN_OR_RETURN(record_.labels, LabelsOf(context_));
+  return absl::OkStatus();
+}
+
+void Call::NotePipeline(absl::string_view passes) {
+  record_.passes = passes.empty() ? "inference" : Shortened(passes, kLongestLoggedPipeline);
 }
 
 absl::Status Call::Admit(size_t model_bytes) {
-  auto admitted = shared_.admission.Admit(model_bytes);
+  applicant_ = {record_.caller, model_bytes};
+  auto admitted = shared_.admission.Admit(applicant_);
   if (auto* reservation = std::get_if<std::unique_ptr<Admission::Reservation>>(&admitted)) {
     reservation_ = std::move(*reservation);
-    model_bytes_ = model_bytes;
     bytes_for_nodes_ = options().budget_base / 2;
     Resources& resources = environment_.resources;
     resources.budget =
@@ -121,7 +114,7 @@ absl::Status Call::ReserveForRuntime() {
 
 absl::Status Call::ClaimNodes(size_t nodes) {
   nodes_ += nodes;
-  const size_t most = (options().memory_limit - model_bytes_) / kBytesPerNode;
+  const size_t most = (options().memory_limit - applicant_.model_bytes) / kBytesPerNode;
   if (nodes_ > most) {
     return PastLimit("the graph takes the room of ", nodes_, " nodes or more; beside a model of ",
                      "its size this server has memory for ", most, " (--memory-limit)");
@@ -137,7 +130,7 @@ absl::Status Call::ClaimNodes(size_t nodes) {
 }
 
 absl::Status Call::RejectWithRetry(Rejection reason, absl::string_view what_is_full) {
-  const auto wait = shared_.admission.RetryAfter().count();
+  const auto wait = shared_.admission.RetryAfter(applicant_).count();
   context_.AddTrailingMetadata(kRetryAfterKey, std::to_string(wait));
   return Reject(reason,
                 PastLimit("the server's ", what_is_full, " is full; retry in ", wait, " ms"));
@@ -156,14 +149,14 @@ absl::Status Call::RejectAsStalled(absl::string_view transfer) {
 }
 
 void Call::Enqueue(std::function<absl::Status()> work, std::function<void(absl::Status)> done) {
-  job_ = shared_.pool.Submit(
-      [this, work = std::move(work), done = std::move(done), enqueued = Clock::now()] {
-        record_.work = {.queue_seconds = SecondsSince(enqueued)};
-        const Clock::time_point start = Clock::now();
-        absl::Status status = Work(work);
-        record_.work->seconds = SecondsSince(start);
-        done(std::move(status));
-      });
+  job_ = shared_.pool.Submit(record_.caller, [this, work = std::move(work), done = std::move(done),
+                                              enqueued = Clock::now()] {
+    record_.work = {.queue_seconds = SecondsSince(enqueued)};
+    const Clock::time_point start = Clock::now();
+    absl::Status status = Work(work);
+    record_.work->seconds = SecondsSince(start);
+    done(std::move(status));
+  });
 }
 
 absl::Status Call::Work(const std::function<absl::Status()>& work) {
@@ -193,13 +186,13 @@ absl::Status Call::Work(const std::function<absl::Status()>& work) {
 absl::StatusOr<Optimized> Call::Optimize(const ModelBytes& model,
                                          const v1::OptimizeOptions& options,
                                          std::function<void(const v1::Progress&)> on_progress) {
-  record_.work->passes = Shortened(options.passes(), kLongestLoggedPipeline);
   Environment environment = environment_;
   environment.on_progress = std::move(on_progress);
   absl::StatusOr<Optimized> outcome = graphfold::Optimize(model, options, environment);
   if (const auto found = VerificationIn(outcome.status()))
     shared_.metrics.CountVerification(*found);
   GF_ASSIGN_OR_RETURN(Optimized result, std::move(outcome));
+  result.report.set_request_id(record_.id);
   shared_.metrics.CountReport(result.report);
   record_.work->batch_norms_folded = result.report.batch_norms_folded();
   record_.work->batch_norms_left = result.report.batch_norms_left();

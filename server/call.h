@@ -35,7 +35,10 @@ class Call {
   void CountReceived(const grpc::ByteBuffer& message);
   void CountSent(const grpc::ByteBuffer& message);
 
+  // Finds out who calls, and checks the call's labels.
   absl::Status Authenticate();
+  // Notes the pipeline for the log, so that a refusal shows it too.
+  void NotePipeline(absl::string_view passes);
   absl::Status Admit(size_t model_bytes);
   // Adds room for activations and samples to what Admit() reserved, before the work starts.
   absl::Status ReserveForRuntime();
@@ -75,7 +78,7 @@ class Call {
   Environment environment_;
   std::unique_ptr<Admission::Reservation> reservation_;
   std::optional<WorkerPool::JobId> job_;
-  size_t model_bytes_ = 0;
+  Applicant applicant_;
   size_t nodes_ = 0;
   size_t bytes_for_nodes_ = 0;
   bool extension_refused_ = false;

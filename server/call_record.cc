@@ -11,7 +11,9 @@ void WriteToLog(const CallRecord& call) {
   LogLine line(severity, "request");
   line.Text("id", call.id)
       .Text("method", kMethodNames[static_cast<int>(call.method)])
+      .Text("caller", call.caller)
       .Text("peer", call.peer)
+      .Text("trace_id", call.trace_id)
       .Text("code", kCodeNames[call.outcome.raw_code()])
       .Seconds("seconds", call.seconds)
       .Count("bytes_in", call.bytes_in)
@@ -20,9 +22,10 @@ void WriteToLog(const CallRecord& call) {
     line.Seconds("queue_seconds", call.work->queue_seconds)
         .Seconds("work_seconds", call.work->seconds)
         .Count("batch_norms_folded", call.work->batch_norms_folded)
-        .Count("batch_norms_left", call.work->batch_norms_left)
-        .Text("passes", call.work->passes);
+        .Count("batch_norms_left", call.work->batch_norms_left);
   }
+  line.Text("passes", call.passes);
+  for (const auto& [key, value] : call.labels) line.Text(("label." + key).c_str(), value);
   if (call.rejection) line.Text("refusal", kRejectionNames[static_cast<int>(*call.rejection)]);
   line.Text("error", call.outcome.message()).Write();
 }

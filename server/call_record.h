@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,13 @@ struct CallRecord {
   Method method;
   std::string id;
   std::string peer;
+  // Who it counts as when the server is shared out: `token_name`, unless that is empty.
+  std::string caller;
+  std::string token_name;
+  std::string trace_id;
+  std::map<std::string, std::string> labels;
+  // The pipeline, if the call names one.
+  std::string passes;
   absl::Status outcome;
   std::optional<Rejection> rejection;
   size_t messages_received = 0;
@@ -26,7 +34,6 @@ struct CallRecord {
 
   // Set if the request reached a worker.
   struct Work {
-    std::string passes;
     double queue_seconds = 0;
     double seconds = 0;
     size_t batch_norms_folded = 0;

@@ -11,13 +11,16 @@
 #include "absl/strings/str_replace.h"
 #include "passes/base/version.h"
 #include "passes/kernels/scale.h"
+#include "server/process_limits.h"
 
 namespace graphfold::server {
 namespace {
 
 constexpr int kWrongUsage = 2;
 constexpr char kFooter[] = R"(A SIZE is bytes, or has a unit: 512MiB, 8Gi, 2GB.
-Each flag can come from the environment: --memory-limit is GRAPHFOLD_SERVER_MEMORY_LIMIT.)";
+Each flag can come from the environment: --memory-limit is GRAPHFOLD_SERVER_MEMORY_LIMIT.
+The defaults of --workers and --memory-limit follow the CPU affinity and the cgroup.
+SIGHUP reloads the pipelines, the tokens and the certificates.)";
 
 // Adds flags under one heading of --help.
 class Group {
@@ -119,7 +122,7 @@ void AddSecurity(Group flags, ServerOptions& options) {
   flags.Text("--tls-client-ca", "FILE", options.tls.ca,
              "Require client certificates signed by these CAs");
   flags.Text("--token-file", "FILE", options.token_file,
-             "Require one of these bearer tokens, one a line");
+             "Require one of these bearer tokens; a line is TOKEN [name=NAME]");
   flags.Number("--reload-seconds", options.reload_seconds, 1, 86'400,
                "How often those files are read again");
   flags.Switch("--allow-plaintext", options.allow_plaintext, "Serve beyond loopback without TLS");
@@ -137,6 +140,10 @@ void AddOthers(Group flags, ServerOptions& options) {
 }  // namespace
 
 std::optional<int> ParseFlags(int argc, const char* const* argv, ServerOptions& options) {
+  const ProcessLimits limits = ReadProcessLimits();
+  options.workers = limits.cores;
+  if (limits.memory_bytes) options.memory_limit = MemoryLimitWithin(*limits.memory_bytes);
+
   CLI::App app("Optimizes TensorFlow models for gRPC callers.", "graphfold-server");
   app.footer(kFooter)->get_formatter()->column_width(40);
   app.set_version_flag("--version",

@@ -24,7 +24,7 @@ class LogLine {
  public:
   LogLine(Severity severity, absl::string_view message);
 
-  // An empty text is left out.
+  // An empty text is left out. No key may need quoting.
   LogLine& Text(const char* key, absl::string_view value);
   LogLine& Count(const char* key, size_t value);
   LogLine& Seconds(const char* key, double value);

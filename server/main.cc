@@ -13,11 +13,12 @@ namespace graphfold::server {
 namespace {
 
 // Threads inherit the mask, so that only sigtimedwait() sees these signals.
-sigset_t BlockStopSignals() {
+sigset_t BlockSignals() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -29,7 +30,7 @@ bool IsStdinClosed() {
 }
 
 int Serve(const ServerOptions& options) {
-  const sigset_t stop_signals = BlockStopSignals();
+  const sigset_t signals = BlockSignals();
   // A log reader that goes away must not take the server with it.
   std::signal(SIGPIPE, SIG_IGN);
   Heaps heaps(options.workers);
@@ -41,8 +42,11 @@ int Serve(const ServerOptions& options) {
     return 1;
   }
   const timespec second{.tv_sec = 1};
-  while (sigtimedwait(&stop_signals, nullptr, &second) < 0) {
+  while (true) {
+    const int signal = sigtimedwait(&signals, nullptr, &second);
+    if (signal == SIGTERM || signal == SIGINT) break;
     if (options.stop_with_stdin && IsStdinClosed()) break;
+    if (signal == SIGHUP) (*server)->Reload();
     (*server)->Maintain();
     if ((*server)->idle()) heaps.ReturnFreeMemory();
   }

@@ -6,9 +6,12 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
+#include <algorithm>
+#include <cmath>
 #include <ctime>
 #include <exception>
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -21,10 +24,14 @@ namespace graphfold::server {
 namespace {
 
 using prometheus::Counter;
+using prometheus::Gauge;
 using prometheus::Histogram;
 using prometheus::Labels;
 using prometheus::MetricFamily;
 using prometheus::MetricType;
+
+// An exact result has an infinite ratio, which would spoil the histogram's sum for good.
+constexpr double kHighestSqnr = 200;
 
 Labels MethodLabels(Method method) {
   const bool is_unary = method == Method::kOptimizeUnary || method == Method::kListPasses;
@@ -58,6 +65,26 @@ struct PassSeries {
   Counter& bytes_removed;
 };
 
+struct CallerSeries {
+  Counter& ok;
+  Counter& busy;
+  Counter& failed;
+  Counter& queue_seconds;
+  Counter& work_seconds;
+};
+
+struct ReloadSeries {
+  Counter& failures;
+  Gauge& last_successful;
+};
+
+Counter& CounterOfOutcome(const CallerSeries& caller, const CallRecord& call) {
+  if (call.outcome.ok()) return caller.ok;
+  const bool is_busy =
+      call.rejection == Rejection::kMemoryFull || call.rejection == Rejection::kQueueFull;
+  return is_busy ? caller.busy : caller.failed;
+}
+
 }  // namespace
 
 class Metrics::Series : public prometheus::Collectable {
@@ -79,12 +106,18 @@ class Metrics::Series : public prometheus::Collectable {
       left[reason] = &Count("graphfold_batch_norms_left_total", "Batch norms not folded.",
                             {{"reason", absl::AsciiStrToLower(v1::Reason_Name(reason))}});
     }
-    prometheus::BuildGauge()
-        .Name("graphfold_build_info")
-        .Help("The version, and the instruction set of the kernels.")
-        .Register(registry_)
-        .Add({{"version", std::string(Version())}, {"simd_target", SimdTarget()}})
+    for (const char* file : kConfigFileNames) AddReloads(file);
+    Caller("");
+    Level("graphfold_build_info", "The version, and the instruction set of the kernels.",
+          {{"version", std::string(Version())}, {"simd_target", SimdTarget()}})
         .Set(1);
+  }
+
+  // The series of a token's name, which start at its first mention.
+  const CallerSeries& Caller(const std::string& token_name) {
+    const std::lock_guard lock(callers_mutex_);
+    if (!callers_.contains(token_name)) AddCaller(token_name);
+    return callers_.at(token_name);
   }
 
   std::vector<MetricFamily> Collect() const override {
@@ -117,6 +150,14 @@ class Metrics::Series : public prometheus::Collectable {
     return families;
   }
 
+  // By ConfigFile.
+  std::vector<ReloadSeries> reloads;
+  Counter& int8_layers = CountLayers("int8");
+  Counter& float_layers = CountLayers("float");
+  Histogram& int8_sqnr =
+      Distribution("graphfold_int8_sqnr_decibels", "Signal over noise of int8 results.",
+                   {10, 15, 20, 25, 30, 35, 40, 50});
+
   // By Method, pass name, Rejection and v1::Reason.
   std::vector<MethodSeries> methods;
   std::map<std::string, PassSeries> passes;
@@ -146,11 +187,47 @@ class Metrics::Series : public prometheus::Collectable {
                  {{"outcome", outcome}});
   }
 
-  Histogram& Time(const char* name, const char* help, const Labels& labels = {}) {
-    const Histogram::BucketBoundaries buckets = {0.001, 0.0025, 0.01, 0.025, 0.1, 0.25,
-                                                 1,     2.5,    10,   30,    120, 600};
+  Gauge& Level(const char* name, const char* help, const Labels& labels) {
+    return prometheus::BuildGauge().Name(name).Help(help).Register(registry_).Add(labels);
+  }
+
+  Histogram& Distribution(const char* name, const char* help,
+                          const Histogram::BucketBoundaries& buckets, const Labels& labels = {}) {
     return prometheus::BuildHistogram().Name(name).Help(help).Register(registry_).Add(labels,
                                                                                       buckets);
+  }
+
+  Histogram& Time(const char* name, const char* help, const Labels& labels = {}) {
+    return Distribution(name, help,
+                        {0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600}, labels);
+  }
+
+  Counter& CountLayers(const char* precision) {
+    return Count("graphfold_int8_layers_total",
+                 "Layers that quantize_int8 considered, by what they became.",
+                 {{"precision", precision}});
+  }
+
+  void AddReloads(const char* file) {
+    const Labels labels = {{"file", file}};
+    reloads.push_back(
+        {Count("graphfold_reload_failures_total", "Reloads that kept the old file.", labels),
+         Level("graphfold_last_reload_successful", "0 while the file on disk is bad.", labels)});
+    reloads.back().last_successful.Set(1);
+  }
+
+  void AddCaller(const std::string& token_name) {
+    const std::string caller = token_name.empty() ? "unnamed" : token_name;
+    const auto requests = [&](const char* outcome) -> Counter& {
+      return Count("graphfold_caller_requests_total", "Calls ended, by the name of their token.",
+                   {{"caller", caller}, {"outcome", outcome}});
+    };
+    const Labels labels = {{"caller", caller}};
+    callers_.emplace(
+        token_name,
+        CallerSeries{requests("ok"), requests("busy"), requests("failed"),
+                     Count("graphfold_caller_queue_seconds_total", "Waits for a worker.", labels),
+                     Count("graphfold_caller_work_seconds_total", "Time on workers.", labels)});
   }
 
   void AddMethod(Method method) {
@@ -179,6 +256,8 @@ class Metrics::Series : public prometheus::Collectable {
   const Admission& admission_;
   const WorkerPool& pool_;
   const std::time_t start_time_ = std::time(nullptr);
+  std::mutex callers_mutex_;
+  std::map<std::string, CallerSeries> callers_;
 };
 
 Metrics::Metrics(const ServerOptions& options, const v1::ListPassesResponse& passes,
@@ -198,6 +277,14 @@ absl::StatusOr<int> Metrics::Listen(const std::string& address) {
   return exposer_->GetListeningPorts().front();
 }
 
+void Metrics::AddCaller(const std::string& token_name) { series_->Caller(token_name); }
+
+void Metrics::CountReload(ConfigFile file, bool succeeded) {
+  const ReloadSeries& series = series_->reloads[static_cast<int>(file)];
+  if (!succeeded) series.failures.Increment();
+  series.last_successful.Set(succeeded ? 1 : 0);
+}
+
 void Metrics::CountStart(Method method) {
   series_->methods[static_cast<int>(method)].started.Increment();
 }
@@ -210,7 +297,11 @@ void Metrics::CountEnd(const CallRecord& call) {
   series_->bytes_in.Increment(call.bytes_in);
   series_->bytes_out.Increment(call.bytes_out);
   if (call.rejection) series_->refusals[static_cast<int>(*call.rejection)]->Increment();
+  const CallerSeries& caller = series_->Caller(call.token_name);
+  CounterOfOutcome(caller, call).Increment();
   if (call.work) {
+    caller.queue_seconds.Increment(call.work->queue_seconds);
+    caller.work_seconds.Increment(call.work->seconds);
     series_->queue_seconds.Observe(call.work->queue_seconds);
     series_->work_seconds.Observe(call.work->seconds);
   }
@@ -241,6 +332,13 @@ void Metrics::CountReport(const v1::Report& report) {
     series.bytes_removed.Increment(drop(pass.before().weight_bytes(), pass.after().weight_bytes()));
   }
   if (report.has_verification()) CountVerification(report.verification());
+  const v1::Quantization& int8 = report.quantization();
+  for (const v1::Quantization::Layer& layer : int8.layers()) {
+    (layer.is_int8() ? series_->int8_layers : series_->float_layers).Increment();
+  }
+  if (int8.has_sqnr_db()) {
+    series_->int8_sqnr.Observe(std::fmin(std::fmax(int8.sqnr_db(), 0), kHighestSqnr));
+  }
   series_->folded.Increment(report.batch_norms_folded());
   for (const v1::Remark& remark : report.remarks()) {
     const auto found = series_->left.find(remark.reason());

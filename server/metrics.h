@@ -16,7 +16,11 @@ class Exposer;
 
 namespace graphfold::server {
 
-// Every series that the server exports. Label values come from fixed sets, never
+// The files that a server reads again while it runs, and their names in labels and in the log.
+enum class ConfigFile { kPipelines, kTokens, kCertificates };
+inline constexpr const char* kConfigFileNames[] = {"pipelines", "tokens", "certificates"};
+
+// Every series that the server exports. Label values come from fixed sets and the token file, never
 // from callers, and series start at zero so that rates see their first event.
 // Thread-safe.
 class Metrics {
@@ -28,6 +32,10 @@ class Metrics {
 
   // Serves /metrics at `address`, and returns the port.
   absl::StatusOr<int> Listen(const std::string& address);
+
+  // Starts the series of a token's name, unless it has them.
+  void AddCaller(const std::string& token_name);
+  void CountReload(ConfigFile file, bool succeeded);
 
   void CountStart(Method method);
   void CountEnd(const CallRecord& call);

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
-#include <thread>
 
 #include "passes/base/resources.h"
 #include "protos/transport/credential_files.h"
@@ -17,7 +15,8 @@ struct ServerOptions {
   std::string metrics_listen = "127.0.0.1:8711";
   std::string health_listen = "off";
 
-  size_t workers = std::max(1U, std::thread::hardware_concurrency());
+  // ParseFlags() fits the defaults of `workers` and `memory_limit` to the process's limits.
+  size_t workers = 1;
   size_t queue_size = 64;
   size_t memory_limit = size_t{8} << 30;
   size_t budget_factor = 3;

@@ -14,11 +14,11 @@
 #include "graphfold/v1/service.grpc.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/pipeline/pipeline_file.h"
 #include "protos/transport/chunks.h"
 #include "server/address.h"
 #include "server/handlers.h"
 #include "server/log.h"
+#include "server/reloader.h"
 #include "server/shared_state.h"
 
 namespace graphfold::server {
@@ -73,20 +73,13 @@ class Service : public AllMethods {
 bool IsOff(absl::string_view address) { return absl::EqualsIgnoreCase(address, "off"); }
 
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> Credentials(const ServerOptions& options,
-                                                                     const Address& address) {
-  if (options.tls.empty()) {
-    if (address.IsLoopback() || options.allow_plaintext) return grpc::InsecureServerCredentials();
-    return InvalidArgument(address.ToString(),
-                           " is beyond loopback: give --tls-cert and --tls-key, or "
-                           "--allow-plaintext");
-  }
-  if (options.tls.certificate.empty()) return InvalidArgument("TLS needs --tls-cert and --tls-key");
-  grpc::experimental::TlsServerCredentialsOptions tls(nullptr);
-  GF_RETURN_IF_ERROR(WatchTlsFiles(options.tls, options.reload_seconds, tls));
-  tls.set_cert_request_type(options.tls.ca.empty()
-                                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  return grpc::experimental::TlsServerCredentials(tls);
+                                                                     const Address& address,
+                                                                     const Reloader& files) {
+  if (files.certificates() != nullptr) return files.certificates();
+  if (address.IsLoopback() || options.allow_plaintext) return grpc::InsecureServerCredentials();
+  return InvalidArgument(
+      address.ToString(),
+      " is beyond loopback: give --tls-cert and --tls-key, or --allow-plaintext");
 }
 
 // Bounds what a connection can hold before any request is admitted.
@@ -134,16 +127,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
     return InvalidArgument("--memory-limit must exceed --budget-base, ", options.budget_base,
                            " bytes");
   }
-  Environment environment{.resources = {.limits = options.limits}};
-  if (!options.pipelines_file.empty()) {
-    GF_RETURN_IF_ERROR(LoadPipelineFile(options.pipelines_file, environment));
-  }
-  auto shared = std::make_unique<SharedState>(options, std::move(environment));
-  if (!options.token_file.empty()) GF_RETURN_IF_ERROR(shared->tokens.Load(options.token_file));
-
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  std::unique_ptr<Server> server(new Server(std::move(shared)));
+  std::unique_ptr<Server> server(new Server(std::make_unique<SharedState>(options)));
+  GF_RETURN_IF_ERROR(server->reloader_->LoadAll());
   GF_RETURN_IF_ERROR(WithContext(server->ListenForCalls(), "--listen"));
   GF_RETURN_IF_ERROR(WithContext(server->ListenForMetrics(), "--metrics-listen"));
   GF_RETURN_IF_ERROR(WithContext(server->ListenForProbes(), "--health-listen"));
@@ -153,7 +140,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 }
 
 Server::Server(std::unique_ptr<SharedState> shared)
-    : shared_(std::move(shared)), service_(std::make_unique<Service>(*shared_)) {}
+    : shared_(std::move(shared)),
+      reloader_(std::make_unique<Reloader>(*shared_)),
+      service_(std::make_unique<Service>(*shared_)) {}
 
 Server::~Server() {
   if (calls_) calls_->Shutdown(system_clock::now());
@@ -163,7 +152,7 @@ Server::~Server() {
 absl::Status Server::ListenForCalls() {
   const ServerOptions& options = shared_->options;
   GF_ASSIGN_OR_RETURN(Address address, Address::ParseOrSocketFile(options.listen));
-  GF_ASSIGN_OR_RETURN(auto credentials, Credentials(options, address));
+  GF_ASSIGN_OR_RETURN(auto credentials, Credentials(options, address, *reloader_));
   grpc::ServerBuilder builder;
   LimitTransport(options, builder);
   builder.RegisterService(service_.get());
@@ -191,21 +180,17 @@ absl::Status Server::ListenForProbes() {
 }
 
 void Server::Maintain() {
-  ReloadTokens();
+  const auto now = steady_clock::now();
+  if (now >= credentials_loaded_ + std::chrono::seconds(shared_->options.reload_seconds)) {
+    credentials_loaded_ = now;
+    reloader_->ReloadCredentials();
+  }
   shared_->uploads.DropStaleSpare();
 }
 
-bool Server::idle() const { return shared_->admission.load().requests == 0; }
+void Server::Reload() { reloader_->ReloadAll(); }
 
-void Server::ReloadTokens() {
-  const ServerOptions& options = shared_->options;
-  const auto due = tokens_loaded_ + std::chrono::seconds(options.reload_seconds);
-  if (options.token_file.empty() || steady_clock::now() < due) return;
-  tokens_loaded_ = steady_clock::now();
-  if (const absl::Status status = shared_->tokens.Load(options.token_file); !status.ok()) {
-    LogLine(Severity::kWarning, "keeping the old tokens").Text("error", status.message()).Write();
-  }
-}
+bool Server::idle() const { return shared_->admission.load().requests == 0; }
 
 void Server::Drain() {
   calls_->GetHealthCheckService()->Shutdown();

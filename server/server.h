@@ -14,6 +14,7 @@ class Service;
 
 namespace graphfold::server {
 
+class Reloader;
 struct SharedState;
 
 // The Optimizer service with its workers, health, reflection and metrics. Use it
@@ -28,9 +29,11 @@ class Server {
   // HOST:PORT, with the port that was picked.
   const std::string& address() const { return address_; }
 
-  // Call it about once a second. It reloads the tokens when that is due, and frees
+  // Call it about once a second. It reloads the tokens and certificates when that is due, and frees
   // the spare upload memory if no upload has reused it.
   void Maintain();
+  // Reads the pipelines, tokens and certificates again. A bad file leaves the old one in force.
+  void Reload();
   // Whether no request is admitted.
   bool idle() const;
 
@@ -44,15 +47,15 @@ class Server {
   absl::Status ListenForMetrics();
   absl::Status ListenForProbes();
   absl::Status ListenForCalls();
-  void ReloadTokens();
 
   std::unique_ptr<SharedState> shared_;
+  std::unique_ptr<Reloader> reloader_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> calls_;
   // Null without --health-listen.
   std::unique_ptr<grpc::Server> probes_;
   std::string address_;
-  std::chrono::steady_clock::time_point tokens_loaded_ = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point credentials_loaded_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace graphfold::server

@@ -4,6 +4,7 @@
 
 #include "passes/pipeline/optimize.h"
 #include "server/metrics.h"
+#include "server/named_pipelines.h"
 #include "server/options.h"
 #include "server/scheduler/admission.h"
 #include "server/scheduler/upload_memory.h"
@@ -14,12 +15,10 @@ namespace graphfold::server {
 
 // What all calls of a server share. Each member is constant or thread-safe.
 struct SharedState {
-  SharedState(ServerOptions server_options, Environment shared_environment)
-      : options(std::move(server_options)), environment(std::move(shared_environment)) {}
+  explicit SharedState(ServerOptions server_options) : options(std::move(server_options)) {}
 
   const ServerOptions options;
-  // The limits and the named pipelines.
-  const Environment environment;
+  NamedPipelines pipelines;
   Tokens tokens;
   Admission admission{{.requests = options.workers + options.queue_size,
                        .memory = options.memory_limit,
@@ -28,7 +27,7 @@ struct SharedState {
                        .budget_base = options.budget_base}};
   UploadMemory uploads;
   WorkerPool pool{options.workers};
-  Metrics metrics{options, ListPasses(environment), admission, pool};
+  Metrics metrics{options, ListPasses(), admission, pool};
 };
 
 }  // namespace graphfold::server

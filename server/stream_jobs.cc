@@ -106,6 +106,7 @@ absl::StatusOr<Answer> RunVerify(const v1::VerifyRequest::Header& header, Call& 
 
 absl::StatusOr<StreamJob> OptimizeJob(grpc::ByteBuffer& message, Call& call) {
   GF_ASSIGN_OR_RETURN(const auto header, ReadHeader<v1::OptimizeRequest>(message));
+  call.NotePipeline(header.options().passes());
   GF_RETURN_IF_ERROR(CheckPipeline(header.options().passes(), call.environment()));
   return StreamJob{header.model(), std::bind_front(RunOptimize, header, std::ref(call)),
                    UsesRuntime(header.model(), header.options(), call.environment())};

@@ -1,24 +1,26 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "protos/transport/credential_files.h"
 
 namespace graphfold::server {
 
-// The bearer tokens that callers may show. Until some are loaded, everyone is
+// The bearer tokens that callers may show. Until some are set, everyone is
 // let in. Thread-safe.
 class Tokens {
  public:
-  // Replaces the tokens with those in the file `path`. On failure the old ones stay.
-  absl::Status Load(const std::string& path);
+  void Replace(const std::vector<NamedToken>& tokens);
 
-  // Unauthenticated unless `authorization`, the header's value, holds a token.
-  absl::Status Check(absl::string_view authorization) const;
+  // The name of the token in `authorization`, the header's value; empty if it has none.
+  // Unauthenticated unless it is one of the tokens.
+  absl::StatusOr<std::string> Check(absl::string_view authorization) const;
 
  private:
   // Comparing digests takes a time that tells nothing about a token.
@@ -26,7 +28,7 @@ class Tokens {
   static Digest DigestOf(absl::string_view token);
 
   mutable std::mutex mutex_;
-  std::vector<Digest> digests_;
+  std::map<Digest, std::string> names_;
 };
 
 }  // namespace graphfold::server

@@ -74,6 +74,7 @@ class UnaryCall : public grpc::ServerUnaryReactor, public std::enable_shared_fro
   absl::Status Work() {
     v1::OptimizeUnaryRequest request;
     GF_RETURN_IF_ERROR(FromByteBuffer(request_, request));
+    call_.NotePipeline(request.options().passes());
     ModelBytes model{.format = request.model().format()};
     for (v1::Model::Part& part : *request.mutable_model()->mutable_parts()) {
       model.parts.push_back({part.name(), SharedBytes(std::move(*part.mutable_content()))});

@@ -1,5 +1,8 @@
 #include "client/cli/backend.h"
 
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/heap.h"
 #include "passes/base/errors.h"
@@ -26,6 +29,14 @@ Client::Observers ShownOn(ProgressLine& progress) {
   return {transfer("Uploading"), on_pass, transfer("Downloading")};
 }
 
+// Tracing tools hand their context to a child process in this variable. A malformed one is
+// ignored, as the standard asks.
+std::string InheritedTraceparent() {
+  const std::string value(
+      absl::StripAsciiWhitespace(absl::NullSafeStringView(std::getenv("TRACEPARENT"))));
+  return TraceIdOf(value).empty() ? "" : value;
+}
+
 }  // namespace
 
 std::vector<Flag> Backend::WithFlags(std::vector<Flag> flags) {
@@ -42,7 +53,20 @@ std::vector<Flag> Backend::WithFlags(std::vector<Flag> flags) {
     flag.needs = "--server";
     flags.push_back(flag);
   }
+  flags.push_back({"--request-id", "ID", &set_request_id_,
+                   "Names the call in the report and in a server's log"});
+  flags.push_back({"--label", "KEY=VALUE", &add_label_, "Text for a server's log; may repeat"});
   return flags;
+}
+
+absl::Status Backend::SetRequestId(const std::string& id) {
+  server_.tags.request_id = std::string(absl::StripAsciiWhitespace(id));
+  return server_.tags.Check();
+}
+
+absl::Status Backend::AddLabel(const std::string& assignment) {
+  GF_RETURN_IF_ERROR(server_.tags.AddLabel(assignment));
+  return server_.tags.Check();
 }
 
 std::vector<Flag> Backend::WithPipelineFlags(std::vector<Flag> flags) {
@@ -62,7 +86,9 @@ absl::StatusOr<Optimized> Backend::Optimize(const ModelBytes& model,
   if (server_.target.empty()) {
     GF_ASSIGN_OR_RETURN(Environment environment, LocalEnvironment());
     environment.on_progress = observers.on_pass;
-    return graphfold::Optimize(model, options, environment);
+    GF_ASSIGN_OR_RETURN(Optimized result, graphfold::Optimize(model, options, environment));
+    result.report.set_request_id(server_.tags.request_id);
+    return result;
   }
   GF_ASSIGN_OR_RETURN(const Client client, Connect());
   progress.Show("Waiting for the server");
@@ -118,6 +144,7 @@ absl::StatusOr<Client> Backend::Connect() const {
   }
   ClientOptions options = server_;
   options.timeout = std::chrono::duration<double>(timeout_seconds_);
+  options.tags.traceparent = InheritedTraceparent();
   if (!token_file_.empty()) {
     GF_ASSIGN_OR_RETURN(const std::vector<std::string> tokens, ReadTokens(token_file_));
     options.token = tokens.front();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,11 +34,15 @@ class Backend {
  private:
   absl::StatusOr<Environment> LocalEnvironment() const;
   absl::StatusOr<Client> Connect() const;
+  absl::Status SetRequestId(const std::string& id);
+  absl::Status AddLabel(const std::string& assignment);
 
   ClientOptions server_;
   std::string pipelines_file_;
   std::string token_file_;
   double timeout_seconds_ = 0;
+  Flag::Parser set_request_id_ = std::bind_front(&Backend::SetRequestId, this);
+  Flag::Parser add_label_ = std::bind_front(&Backend::AddLabel, this);
 };
 
 }  // namespace graphfold

@@ -28,11 +28,24 @@ constexpr char kFooter[] = R"(Examples:
 
 Exit status: 0 done, 1 refused or failed, 2 wrong usage.)";
 
+CLI::Option* AddParsedFlag(const Flag& flag, const Flag::Parser& parse, CLI::App& app) {
+  const auto parse_each = [&parse, name = flag.names](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      const absl::Status status = parse(value);
+      if (!status.ok()) throw CLI::ValidationError(name, std::string(status.message()));
+    }
+    return true;
+  };
+  return app.add_option(flag.names, parse_each, flag.help)->take_all();
+}
+
 void AddFlag(const Flag& flag, CLI::App& app) {
   CLI::Option* option = std::visit(
       [&]<typename T>(T* target) {
         if constexpr (std::is_same_v<T, bool>) {
           return app.add_flag(flag.names, *target, flag.help);
+        } else if constexpr (std::is_same_v<T, Flag::Parser>) {
+          return AddParsedFlag(flag, *target, app);
         } else {
           return app.add_option(flag.names, *target, flag.help)->allow_extra_args(false);
         }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <variant>
@@ -12,12 +13,15 @@ namespace graphfold {
 
 // A command-line argument, and the variable that receives it.
 struct Flag {
+  // What it refuses is wrong usage.
+  using Parser = std::function<absl::Status(const std::string& value)>;
+
   // "-o,--output", or "MODEL" for a positional argument.
   const char* names;
   // What --help calls the value; empty for a switch or a positional argument.
   const char* value_name;
-  // A bool is a switch; a vector takes one value each time the flag is given.
-  std::variant<bool*, double*, std::string*, std::vector<std::string>*> target;
+  // A bool is a switch; a vector or a parser takes one value each time the flag is given.
+  std::variant<bool*, double*, std::string*, std::vector<std::string>*, Parser*> target;
   const char* help;
   bool required = false;
   // An earlier flag, without which this one makes no sense.

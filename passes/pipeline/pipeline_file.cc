@@ -7,8 +7,8 @@
 #include "graphfold/config/pipeline_file.pb.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
-#include "passes/io/file_bytes.h"
 #include "passes/io/graph_def/text_proto.h"
+#include "passes/io/small_file.h"
 
 namespace graphfold {
 namespace {
@@ -51,8 +51,8 @@ absl::Status AddPipelines(absl::string_view text, Environment& environment) {
 }  // namespace
 
 absl::Status LoadPipelineFile(const std::string& path, Environment& environment) {
-  GF_ASSIGN_OR_RETURN(const SharedBytes text, MapFile(path));
-  return WithContext(AddPipelines(text.view(), environment), Quoted(path));
+  GF_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path));
+  return WithContext(AddPipelines(text, environment), Quoted(path));
 }
 
 }  // namespace graphfold

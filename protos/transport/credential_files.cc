@@ -8,15 +8,20 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <memory>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/base/text.h"
 
 namespace graphfold {
 namespace {
+
+constexpr size_t kLongestTokenName = 64;
 
 absl::Status BadTlsFile(absl::string_view role, const std::string& path) {
   const auto error = ERR_get_error();
@@ -27,7 +32,33 @@ absl::Status BadTlsFile(absl::string_view role, const std::string& path) {
                          absl::NullSafeStringView(reason));
 }
 
-absl::Status Check(const TlsFiles& files) {
+bool IsTokenName(absl::string_view name) {
+  return !name.empty() && name.size() <= kLongestTokenName &&
+         std::ranges::all_of(name, [](char letter) {
+           return absl::ascii_isalnum(letter) || absl::StrContains("_-.@", letter);
+         });
+}
+
+// The word "name=" keeps a secret from being taken for the name, which is public. For the same
+// reason no message quotes the line.
+absl::StatusOr<NamedToken> ParseTokenLine(absl::string_view line) {
+  const absl::string_view token = line.substr(0, line.find_first_of(" \t"));
+  absl::string_view name = absl::StripLeadingAsciiWhitespace(line.substr(token.size()));
+  const bool is_named = absl::ConsumePrefix(&name, "name=");
+  if (!std::ranges::all_of(token, absl::ascii_isgraph) || (!is_named && !name.empty())) {
+    return InvalidArgument(
+        "a token is printable ASCII without spaces, and only name=NAME may follow it");
+  }
+  if (is_named && !IsTokenName(name)) {
+    return InvalidArgument("a token's name is up to ", kLongestTokenName,
+                           " letters, digits and '_-.@'");
+  }
+  return NamedToken{std::string(token), std::string(name)};
+}
+
+}  // namespace
+
+absl::Status CheckTlsFiles(const TlsFiles& files) {
   const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> tls(SSL_CTX_new(TLS_method()),
                                                               SSL_CTX_free);
   // An encrypted key must fail, not prompt.
@@ -49,30 +80,39 @@ absl::Status Check(const TlsFiles& files) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path) {
+absl::StatusOr<std::vector<NamedToken>> ReadNamedTokens(const std::string& path) {
   std::ifstream file(path);
   if (!file) return InvalidArgument("cannot read ", Quoted(path), ": ", std::strerror(errno));
-  std::vector<std::string> tokens;
+  std::vector<NamedToken> tokens;
+  std::map<std::string, std::string> names;
   std::string line;
   for (int number = 1; std::getline(file, line); ++number) {
-    const absl::string_view token = absl::StripAsciiWhitespace(WithoutByteOrderMark(line));
-    if (token.empty() || token.front() == '#') continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
-      return InvalidArgument(Quoted(path), " line ", number,
-                             ": a token is printable ASCII without spaces");
+    const absl::string_view text = absl::StripAsciiWhitespace(WithoutByteOrderMark(line));
+    if (text.empty() || text.front() == '#') continue;
+    const std::string place = absl::StrCat(Quoted(path), " line ", number);
+    const absl::StatusOr<NamedToken> parsed = ParseTokenLine(text);
+    if (!parsed.ok()) return WithContext(parsed.status(), place);
+    const auto first = names.emplace(parsed->token, parsed->name).first;
+    if (first->second != parsed->name) {
+      return InvalidArgument(place, ": an earlier line has the same token under another name");
     }
-    tokens.emplace_back(token);
+    tokens.push_back(*parsed);
   }
   if (tokens.empty()) return InvalidArgument(Quoted(path), " holds no token");
+  return tokens;
+}
+
+absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path) {
+  GF_ASSIGN_OR_RETURN(const std::vector<NamedToken> named, ReadNamedTokens(path));
+  std::vector<std::string> tokens(named.size());
+  std::ranges::transform(named, tokens.begin(), &NamedToken::token);
   return tokens;
 }
 
 absl::Status WatchTlsFiles(const TlsFiles& files, unsigned reload_seconds,
                            grpc::experimental::TlsCredentialsOptions& options) {
   if (files.empty()) return absl::OkStatus();
-  GF_RETURN_IF_ERROR(Check(files));
+  GF_RETURN_IF_ERROR(CheckTlsFiles(files));
   options.set_certificate_provider(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
           files.key, files.certificate, files.ca, reload_seconds));

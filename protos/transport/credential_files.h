@@ -11,8 +11,17 @@ class TlsCredentialsOptions;
 
 namespace graphfold {
 
-// The tokens in the file `path`, one a line, without blank lines and `#`
-// comments. InvalidArgument if there is none, or one that no header can carry.
+struct NamedToken {
+  std::string token;
+  // Empty for none.
+  std::string name;
+};
+
+// The tokens in the file `path`, without blank lines and `#` comments. A line is "TOKEN" or
+// "TOKEN name=NAME". InvalidArgument if there is none, or one that no header can carry.
+absl::StatusOr<std::vector<NamedToken>> ReadNamedTokens(const std::string& path);
+
+// The same without the names.
 absl::StatusOr<std::vector<std::string>> ReadTokens(const std::string& path);
 
 // Paths of PEM files. Any may be empty, but a certificate and its key go together.
@@ -24,6 +33,9 @@ struct TlsFiles {
 
   bool empty() const { return ca.empty() && certificate.empty() && key.empty(); }
 };
+
+// InvalidArgument unless each file is usable, and the key is that of the certificate.
+absl::Status CheckTlsFiles(const TlsFiles& files);
 
 // Makes `options` use `files`, and read them again every `reload_seconds`. gRPC
 // would only log a bad file and fail each handshake, so they are checked first.

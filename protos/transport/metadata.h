@@ -10,5 +10,8 @@ inline constexpr char kBearerPrefix[] = "Bearer ";
 inline constexpr char kRetryAfterKey[] = "grpc-retry-pushback-ms";
 // The caller may send one. The id in force comes back as a trailer.
 inline constexpr char kRequestIdKey[] = "x-request-id";
+// One for each label, as KEY=VALUE. The suffix lets gRPC carry any text.
+inline constexpr char kLabelKey[] = "graphfold-label-bin";
+inline constexpr char kTraceparentKey[] = "traceparent";
 
 }  // namespace graphfold

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 
@@ -29,18 +30,27 @@ WorkerPool::~WorkerPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-WorkerPool::JobId WorkerPool::Submit(std::function<void()> job) {
+WorkerPool::JobId WorkerPool::Submit(const std::string& caller, std::function<void()> job) {
   const std::lock_guard lock(mutex_);
-  queue_.emplace(next_id_, std::move(job));
+  auto jobs = std::ranges::find(callers_, caller, &CallerJobs::caller);
+  if (jobs == callers_.end()) jobs = callers_.insert(jobs, CallerJobs{caller});
+  jobs->queued.emplace(next_id_, std::move(job));
+  ++load_.queued;
   work_arrived_.notify_one();
   return next_id_++;
 }
 
 bool WorkerPool::Withdraw(JobId id) {
-  std::unique_lock lock(mutex_);
-  const auto job = queue_.extract(id);
-  lock.unlock();
-  return !job.empty();
+  // It is declared first, so that it is destroyed without the lock.
+  std::function<void()> job;
+  const std::lock_guard lock(mutex_);
+  const auto jobs = std::ranges::find_if(
+      callers_, [id](const CallerJobs& each) { return each.queued.contains(id); });
+  if (jobs == callers_.end()) return false;
+  job = std::move(jobs->queued.extract(id).mapped());
+  --load_.queued;
+  DropIdleCallers();
+  return true;
 }
 
 void WorkerPool::ParallelFor(size_t count, const std::function<void(size_t)>& task) {
@@ -56,14 +66,14 @@ void WorkerPool::ParallelFor(size_t count, const std::function<void(size_t)>& ta
 
 WorkerPool::Load WorkerPool::load() const {
   const std::lock_guard lock(mutex_);
-  return {.queued = queue_.size(), .busy = busy_};
+  return load_;
 }
 
 void WorkerPool::Work() {
   pthread_setname_np(pthread_self(), "worker");
   std::unique_lock lock(mutex_);
   while (true) {
-    if (!queue_.empty()) {
+    if (load_.queued > 0) {
       RunNextJob(lock);
     } else if (!loops_.empty()) {
       RunNextTask(*loops_.front(), lock);
@@ -76,13 +86,27 @@ void WorkerPool::Work() {
 }
 
 void WorkerPool::RunNextJob(std::unique_lock<std::mutex>& lock) {
-  std::function<void()> job = std::move(queue_.extract(queue_.begin()).mapped());
-  ++busy_;
+  const auto jobs = std::ranges::min_element(callers_, {}, [](const CallerJobs& each) {
+    return std::pair(each.queued.empty(), each.running);
+  });
+  std::function<void()> job = std::move(jobs->queued.extract(jobs->queued.begin()).mapped());
+  --load_.queued;
+  ++load_.busy;
+  ++jobs->running;
   lock.unlock();
   job();
   job = nullptr;
   lock.lock();
-  --busy_;
+  --load_.busy;
+  --jobs->running;
+  // A turn ends with its job, so that callers who came meanwhile go first.
+  callers_.splice(callers_.end(), callers_, jobs);
+  DropIdleCallers();
+}
+
+void WorkerPool::DropIdleCallers() {
+  callers_.remove_if(
+      [](const CallerJobs& each) { return each.queued.empty() && each.running == 0; });
 }
 
 void WorkerPool::RunNextTask(Loop& loop, std::unique_lock<std::mutex>& lock) {

@@ -4,15 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
 namespace graphfold::server {
 
-// A fixed set of threads that run jobs in the order submitted. Admission is what
-// bounds the queue. Thread-safe.
+// A fixed set of threads that callers share. A free worker goes to the caller with the fewest jobs
+// running, and callers that are level take turns. One caller's jobs start in the order submitted.
+// Admission is what bounds the queue. Thread-safe.
 class WorkerPool {
  public:
   using JobId = uint64_t;
@@ -28,7 +31,7 @@ class WorkerPool {
   ~WorkerPool();
 
   // `job` must not throw.
-  JobId Submit(std::function<void()> job);
+  JobId Submit(const std::string& caller, std::function<void()> job);
   // Drops the job if it has not started, and says whether it did.
   bool Withdraw(JobId id);
 
@@ -41,18 +44,25 @@ class WorkerPool {
 
  private:
   struct Loop;
+  struct CallerJobs {
+    std::string caller;
+    std::map<JobId, std::function<void()>> queued;
+    size_t running = 0;
+  };
 
   void Work();
   void RunNextJob(std::unique_lock<std::mutex>& lock);
+  void DropIdleCallers();
   void RunNextTask(Loop& loop, std::unique_lock<std::mutex>& lock);
 
   mutable std::mutex mutex_;
   std::condition_variable work_arrived_;
-  std::map<JobId, std::function<void()>> queue_;
+  // The callers with a job, in the order of their turns.
+  std::list<CallerJobs> callers_;
   // These are the loops that still have a task that no thread has taken.
   std::vector<Loop*> loops_;
   JobId next_id_ = 0;
-  size_t busy_ = 0;
+  Load load_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

@@ -134,10 +134,12 @@ class Connection:
 class OpenUpload:
     """A call that has sent its header, been admitted or refused, and now waits to be told."""
 
-    def __init__(self, connection, size, **options):
+    def __init__(self, connection, size, metadata=None, **options):
         self._messages = queue.SimpleQueue()
         self.send(header(size, **options))
-        self.call = connection.stream(iter(self._messages.get, None), timeout=PATIENCE_SECONDS)
+        self.call = connection.stream(
+            iter(self._messages.get, None), timeout=PATIENCE_SECONDS, metadata=metadata
+        )
         if not self.call.add_callback(self.close):
             self.close()
         self.call.initial_metadata()

@@ -212,7 +212,7 @@ def scorer(registry):
     return log_model(Scorer(), input_example=WORDS)
 
 
-def test_a_delivery_brings_a_drop_in_for_a_keras_model(registry, start_hook, tmp_path):
+def test_a_delivery_brings_a_drop_in_for_a_keras_model(registry, start_hook, server, tmp_path):
     with start_hook() as hook:
         hook.wait_for("polls", "ok")
         events = ["model_version.created"]
@@ -237,7 +237,9 @@ def test_a_delivery_brings_a_drop_in_for_a_keras_model(registry, start_hook, tmp
 
     assert result.tags["graphfold.source"] == "models:/keras/1"
     assert result.tags["graphfold.batch_norms_folded"] == "1"
-    assert json.loads(files_of(result, tmp_path / "b")["graphfold_report.json"])["passes"]
+    report = json.loads(files_of(result, tmp_path / "b")["graphfold_report.json"])
+    assert report["passes"]
+    server.wait_for_log(f"id={report['requestId']} .* label.model=keras label.version=1\n")
     assert files_of(source, tmp_path / "c") == files
     assert registry.get_registered_model("keras").aliases == {"champion": "1"}
 

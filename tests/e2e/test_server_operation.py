@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import urllib.request
 from itertools import islice
@@ -286,6 +287,102 @@ def test_a_new_certificate_needs_no_restart(start_server, pki, tmp_path):
     assert not is_served(connect(server.address, trusting(pki / "new")))
     shutil.copytree(pki / "new", tmp_path, dirs_exist_ok=True)
     eventually(lambda: is_served(connect(server.address, trusting(pki / "new"))))
+
+
+def reload(server):
+    """Sends SIGHUP, and waits for the line about the one file that the server has."""
+    outcomes = "(reloaded the|keeping the old) .*\n"
+    before = len(re.findall(outcomes, server.log()))
+    server.process.send_signal(signal.SIGHUP)
+    eventually(lambda: len(re.findall(outcomes, server.log())) > before)
+
+
+def test_sighup_reloads_pipelines_and_spares_calls_in_flight(start_server, tmp_path):
+    file = tmp_path / "pipelines.txtpb"
+    file.write_text('pipelines { name: "old" passes: "fold_affine" }')
+    server = start_server("--pipelines", file)
+    connection = connect(server.address)
+    expected = connection.optimize(MODEL, passes="old")
+    upload = OpenUpload(connection, len(MODEL), passes="old")
+
+    file.write_text('pipelines { name: "new" passes: "fold_afine" }')
+    reload(server)
+    assert re.search("error keeping the old pipelines .*fold_afine", server.log())
+    assert metric(server, "graphfold_last_reload_successful", file="pipelines") == 0
+    assert connection.optimize(MODEL, passes="old") == expected
+
+    file.write_text('pipelines { name: "new" passes: "fold_affine" }')
+    reload(server)
+    assert metric(server, "graphfold_last_reload_successful", file="pipelines") == 1
+    assert metric(server, "graphfold_reload_failures_total") == 1
+    assert connection.optimize(MODEL, passes="new") == expected
+    assert failure_of(connection.optimize, MODEL, passes="old").code() == Code.INVALID_ARGUMENT
+    assert upload.finish(MODEL) == expected
+
+
+def test_sighup_reloads_tokens(start_server, tmp_path):
+    file = tmp_path / "tokens"
+    file.write_text("old-secret\n")
+    server = start_server("--token-file", file, "--reload-seconds", 86_400)
+    connection = connect(server.address)
+    file.unlink()
+    reload(server)
+    assert metric(server, "graphfold_reload_failures_total", file="tokens") == 1
+    assert is_served(connection, "old-secret") and not is_served(connection)
+    file.write_text("new-secret name=ads\n")
+    reload(server)
+    assert metric(server, "graphfold_caller_requests_total", caller="ads") == 0
+    assert is_served(connection, "new-secret") and not is_served(connection, "old-secret")
+
+
+def test_sighup_reloads_certificates_only_as_a_whole(start_server, cli, pki, tmp_path):
+    shutil.copytree(pki / "old", tmp_path, dirs_exist_ok=True)
+    files = [*identity(tmp_path, "server"), "--tls-client-ca", tmp_path / "ca.pem"]
+    server = start_server(*files, "--reload-seconds", 86_400)
+
+    def call(trusted, shown, status=0):
+        tls = ["--tls-ca", pki / trusted / "ca.pem", *identity(pki / shown, "client")]
+        patience = ["--timeout", 0.5] if status else []
+        cli("passes", "--server", server.address, *tls, *patience, status=status)
+
+    for name in ("ca.pem", "server.pem"):
+        shutil.copy(pki / "new" / name, tmp_path)
+    reload(server)
+    assert re.search("keeping the old certificates .*mismatch", server.log())
+    assert metric(server, "graphfold_last_reload_successful", file="certificates") == 0
+    call("old", "old")
+
+    shutil.copy(pki / "new/server.key", tmp_path)
+    reload(server)
+    call("new", "new")
+    call("new", "old", status=1)
+    for age in ("old", "new"):
+        server.wait_for_log(f" caller=cert:{age}-client ")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("search hunter2", "line 1: a token is printable ASCII without spaces"),
+        ("hunter2 name=", "line 1: a token's name"),
+        ('hunter2 name=a"b', "line 1: a token's name"),
+        ("hunter2 name=a\nhunter2 name=b", "line 2: an earlier line has the same token"),
+    ],
+)
+def test_a_bad_token_line_is_named_but_not_quoted(refused_start, tmp_path, text, cause):
+    (tmp_path / "tokens").write_text(text)
+    said = refused_start("--token-file", tmp_path / "tokens")
+    assert cause in said and "hunter2" not in said
+
+
+def test_workers_follow_the_cpu_affinity(start_server):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        server = start_server()
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert metric(server, "graphfold_workers") == 1
 
 
 def test_bad_tls_files_stop_the_start(refused_start, pki):

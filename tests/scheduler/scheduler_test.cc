@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <latch>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -21,19 +22,19 @@ using Reservation = std::unique_ptr<Admission::Reservation>;
 constexpr Capacity kCapacity = {
     .requests = 3, .memory = 1000, .largest_model = 800, .budget_factor = 3, .budget_base = 10};
 
-Reservation Admitted(Admission& admission, size_t bytes) {
-  return std::get<Reservation>(admission.Admit(bytes));
+Reservation Admitted(Admission& admission, size_t bytes, const char* caller = "a") {
+  return std::get<Reservation>(admission.Admit({caller, bytes}));
 }
-Rejection Refused(Admission& admission, size_t bytes) {
-  return std::get<Rejection>(admission.Admit(bytes));
+Rejection Refused(Admission& admission, size_t bytes, const char* caller = "a") {
+  return std::get<Rejection>(admission.Admit({caller, bytes}));
 }
 
 TEST(Admission, ReservesAMultipleOfTheModelUntilThePlaceIsGivenBack) {
   Admission admission(kCapacity);
   Reservation first = Admitted(admission, 300);
   EXPECT_EQ(first->reserved_bytes(), 910);
-  EXPECT_EQ(Refused(admission, 27), Rejection::kMemoryFull);
-  const Reservation second = Admitted(admission, 26);
+  EXPECT_EQ(Refused(admission, 27, "b"), Rejection::kMemoryFull);
+  const Reservation second = Admitted(admission, 26, "b");
   EXPECT_EQ(admission.load().model_bytes, 326);
   first.reset();
   EXPECT_EQ(admission.load().reserved_bytes, 88);
@@ -104,14 +105,14 @@ TEST(WorkerPool, RunsJobsInOrderAndSkipsOneThatWasWithdrawn) {
   std::latch go(1);
   {
     WorkerPool pool(1);
-    const WorkerPool::JobId running = pool.Submit([&] {
+    const WorkerPool::JobId running = pool.Submit("a", [&] {
       started.count_down();
       go.wait();
     });
     started.wait();
-    pool.Submit([&] { ran.push_back(1); });
-    const WorkerPool::JobId queued = pool.Submit([&] { ran.push_back(2); });
-    pool.Submit([&] { ran.push_back(3); });
+    pool.Submit("a", [&] { ran.push_back(1); });
+    const WorkerPool::JobId queued = pool.Submit("a", [&] { ran.push_back(2); });
+    pool.Submit("a", [&] { ran.push_back(3); });
     EXPECT_FALSE(pool.Withdraw(running));
     EXPECT_TRUE(pool.Withdraw(queued));
     EXPECT_EQ(pool.load().queued, 2);
@@ -144,7 +145,7 @@ TEST(WorkerPool, AHelperLeavesALoopForANewJob) {
     if (++tasks_begun > 2) return;
     both_in_the_loop.arrive_and_wait();
     if (std::this_thread::get_id() == caller) return job_done.wait();
-    pool.Submit([&] {
+    pool.Submit("a", [&] {
       begun_before_the_job = tasks_begun;
       job_done.count_down();
     });
@@ -177,19 +178,19 @@ TEST(Scheduler, KeepsItsAccountsUnderContention) {
       pool.ParallelFor(visits.size(), [&](size_t i) { ++visits[i]; });
       EXPECT_THAT(visits, Each(1));
       EXPECT_LE(admission.load().reserved_bytes, kCapacity.memory);
-      EXPECT_LE(pool.load().queued, kCapacity.requests);
+      EXPECT_LE(pool.load().queued, 2 * kCapacity.requests);
       ++ended;
     };
-    const auto call = [&] {
+    const auto call = [&](const std::string& caller) {
       for (size_t i = 0; i < 200;) {
-        auto verdict = admission.Admit(i);
+        auto verdict = admission.Admit({caller, i});
         if (!std::holds_alternative<Reservation>(verdict)) {
           std::this_thread::yield();
           continue;
         }
         const std::shared_ptr reservation = std::move(std::get<Reservation>(verdict));
         const WorkerPool::JobId id =
-            pool.Submit([reservation, job, block = uploads.Allocate(i << 14)] {
+            pool.Submit(caller, [reservation, job, block = uploads.Allocate(i << 14)] {
               reservation->Extend(50);
               job();
             });
@@ -199,7 +200,7 @@ TEST(Scheduler, KeepsItsAccountsUnderContention) {
       }
     };
     std::vector<std::jthread> callers;
-    for (int i = 0; i < 6; ++i) callers.emplace_back(call);
+    for (int i = 0; i < 6; ++i) callers.emplace_back(call, std::to_string(i % 3));
     callers.clear();
     EXPECT_TRUE(admission.WaitUntilEmpty(Admission::Clock::now() + std::chrono::minutes(1)));
   }

@@ -61,6 +61,16 @@ TEST_F(ClientTest, GivesTheLocalBytesAndErrors) {
   EXPECT_EQ(client.ListPasses().value().SerializeAsString(), ListPasses().SerializeAsString());
 }
 
+TEST_F(ClientTest, GivesEachCallItsOwnTags) {
+  const auto server = Start();
+  const Client client = Client::Create({.target = server->address(), .tags = {"first"}}).value();
+  const Client tagged = client.WithTags({"second", {{"team", "ü"}}}).value();
+  EXPECT_EQ(tagged.Optimize(model_, {}).value().report.request_id(), "second");
+  EXPECT_EQ(client.Optimize(model_, {}).value().report.request_id(), "first");
+  EXPECT_TRUE(absl::IsInvalidArgument(client.WithTags({"two\nlines"}).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(client.WithTags({.traceparent = "\n"}).status()));
+}
+
 TEST_F(ClientTest, WaitsForRoom) {
   const auto server = Start({.workers = 1, .queue_size = 0});
   const Client client = Client::Create({.target = server->address()}).value();

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from graphfold.call_tags import Metadata, call_tags
 from graphfold.connection import Connection, Tls
 from graphfold.errors import ProtocolError
 from graphfold.exchange import SERVICE, Upload, exchange
@@ -105,6 +106,9 @@ class Client:
         timeout: float | None = None,
         progress: bool = True,
         on_progress: Callable[[Progress], object] | None = None,
+        request_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        traceparent: str | None = None,
     ) -> Result:
         """Runs `passes` on `model`. The result is the pair of the new model and the report.
 
@@ -137,7 +141,11 @@ class Client:
             timeout: Seconds for the server's part of the call, retries included.
             progress: Whether a terminal or a notebook shows how far the call is.
             on_progress: Called in this thread. An exception from it cancels the call.
+            request_id: Names the call in the report and in the server's log. The default is random.
+            labels: Text for the server's log, such as {"team": "search"}.
+            traceparent: The W3C trace context. The default is the variable TRACEPARENT.
         """
+        tags = call_tags(request_id, labels, traceparent)
         options = endpoint_options(inputs, outputs, constants, shapes, signature)
         options.passes = passes
         options.weights = weight_storage(weights)
@@ -159,7 +167,7 @@ class Client:
             request = _optimize_request(parcel, options, source.name)
             is_held_back = check is not None and destination is not None
             sent = stack.enter_context(held_back(source.model, parcel)) if is_held_back else parcel
-            attempt = partial(self._optimize, request, sent, line, on_progress)
+            attempt = partial(self._optimize, request, sent, line, on_progress, tags=tags)
             optimized, answer = call_with_retries(attempt, self._retry, timeout)
             verification = None
             if check is not None:
@@ -179,8 +187,12 @@ class Client:
         checkpoint: PathLike | None = None,
         timeout: float | None = None,
         progress: bool = True,
+        request_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        traceparent: str | None = None,
     ) -> InspectResult:
         """What is in `model`, and what optimizing it would do. The arguments are optimize's."""
+        tags = call_tags(request_id, labels, traceparent)
         with ProgressLine(progress) as line, exported(model, input_signature) as source:
             parcel = with_checkpoint(pack_to_read(source.model), checkpoint)
             options = InspectOptions(
@@ -192,20 +204,33 @@ class Client:
             )
             header = InspectRequest.Header(model=parcel.header(), options=options)
             request = InspectRequest(header=header)
-            ask = partial(self._ask, "Inspect", request, parcel.parts, InspectResponse, line)
+            ask = partial(
+                self._ask, "Inspect", request, parcel.parts, InspectResponse, line, tags=tags
+            )
             answer = call_with_retries(ask, self._retry, timeout)
         return InspectResult(answer.inspection, answer.text)
 
     def diff(
-        self, before: Any, after: Any, *, timeout: float | None = None, progress: bool = True
+        self,
+        before: Any,
+        after: Any,
+        *,
+        timeout: float | None = None,
+        progress: bool = True,
+        request_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        traceparent: str | None = None,
     ) -> DiffResult:
         """How two models differ in nodes, attributes and weights. Each is as for optimize."""
+        tags = call_tags(request_id, labels, traceparent)
         with ProgressLine(progress) as line, exported(before) as old, exported(after) as new:
             first, second = pack_to_read(old.model), pack_to_read(new.model)
             names = DiffOptions(before_path=os.fsencode(old.name), after_path=os.fsencode(new.name))
             header = DiffRequest.Header(before=first.header(), after=second.header(), options=names)
             parts = [*first.parts, *second.parts]
-            ask = partial(self._ask, "Diff", DiffRequest(header=header), parts, DiffResponse, line)
+            ask = partial(
+                self._ask, "Diff", DiffRequest(header=header), parts, DiffResponse, line, tags=tags
+            )
             answer = call_with_retries(ask, self._retry, timeout)
         return DiffResult(answer.comparison, answer.text)
 
@@ -268,8 +293,9 @@ class Client:
         line: ProgressLine,
         on_progress: Callable[[Progress], object] | None,
         timeout: float | None,
+        tags: Metadata = (),
     ) -> tuple[Any, OptimizeResponse.Result]:
-        upload = Upload(request, parcel.parts, line)
+        upload = Upload(request, parcel.parts, line, tags)
         with exchange(self._connection, "Optimize", upload, OptimizeResponse, timeout) as responses:
             for response in responses:
                 if response.HasField("result"):
@@ -292,8 +318,9 @@ class Client:
         response_type: Any,
         line: ProgressLine,
         timeout: float | None,
+        tags: Metadata = (),
     ) -> Any:
-        upload = Upload(request, parts, line)
+        upload = Upload(request, parts, line, tags)
         with exchange(self._connection, method, upload, response_type, timeout) as responses:
             answers = list(responses)
         if not answers:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),
 ]
+# It may follow a token in a file, and only the server reads it.
+_TOKEN_NAME = re.compile(r"(?<=\S)[ \t]+name=\S+\s*$")
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def _checked_token(token: str) -> str:
 def _first_token_in(file: PathLike) -> str:
     for line in Path(file).read_text("utf-8-sig", errors="replace").splitlines():
         if line.strip() and not line.lstrip().startswith("#"):
-            return _checked_token(line)
+            return _checked_token(_TOKEN_NAME.sub("", line))
     raise ValueError(f"{os.fspath(file)!r} holds no token")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from graphfold.call_tags import Metadata
 from graphfold.connection import Connection
 from graphfold.parts import Part
 from graphfold.progress_line import ProgressLine
@@ -14,7 +15,10 @@ SERVICE = "/graphfold.v1.Optimizer/"
 class Upload:
     """gRPC reads requests in a thread of its own, and would only log an exception from there."""
 
-    def __init__(self, header_request: Any, parts: Sequence[Part], progress: ProgressLine) -> None:
+    def __init__(
+        self, header_request: Any, parts: Sequence[Part], progress: ProgressLine, tags: Metadata
+    ) -> None:
+        self.tags = tags
         self.request_type = type(header_request)
         self._header_request = header_request
         self._parts = parts
@@ -48,7 +52,7 @@ def exchange(
     call = channel.stream_stream(
         SERVICE + method, upload.request_type.SerializeToString, response_type.FromString
     )
-    responses = call(upload.requests(), timeout, metadata)
+    responses = call(upload.requests(), timeout, [*metadata, *upload.tags])
     try:
         yield responses
     finally:

@@ -39,7 +39,13 @@ def convert(job: Job) -> Outcome:
     optimized = job.result / keras_loader.SAVED_MODEL_FOLDER
     with job.server.connect() as client:
         _, report = client.optimize(
-            exported, destination=optimized, passes=job.pipeline, data=data, diffs=False
+            exported,
+            destination=optimized,
+            passes=job.pipeline,
+            data=data,
+            diffs=False,
+            request_id=job.request_id,
+            labels=job.labels,
         )
     sample = first_samples(data, like=sample)
     floor = noise_floor(report)

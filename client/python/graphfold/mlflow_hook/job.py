@@ -59,6 +59,9 @@ class Job:
     folder: str
     pipeline: str
     server: Server
+    # These find the call in the server's log.
+    request_id: str
+    labels: dict[str, str]
     # A file of samples, INPUT_EXAMPLE, or empty for none.
     samples: str = ""
 

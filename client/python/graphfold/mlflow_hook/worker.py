@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import secrets
 import tempfile
 import threading
 import time
@@ -13,6 +14,9 @@ from mlflow.models import Model
 from graphfold.mlflow_hook import metrics
 from graphfold.mlflow_hook.job import Job, Outcome, Server
 from graphfold.mlflow_hook.registry import DATA_TAG, INPUT_EXAMPLE, OPTIMIZE_TAG, Registry, Source
+
+# In characters, so that a name in any script is within the limit on labels.
+_LONGEST_LABEL = 256
 
 _log = logging.getLogger(__name__)
 
@@ -66,9 +70,10 @@ class Worker:
             metrics.REGISTRY_ERRORS.inc()
 
     def _attempt(self, source: Source) -> None:
-        _log.info("optimizing %r", source.uri)
+        request_id = secrets.token_hex(8)
+        _log.info("optimizing %r as request %s", source.uri, request_id)
         try:
-            outcome = self._optimize(source)
+            outcome = self._optimize(source, request_id)
         except Exception as error:  # Each kind of artifact store raises its own.
             outcome = Outcome(failure=str(error) or type(error).__name__, may_pass=True)
         if not outcome.failure:
@@ -79,7 +84,7 @@ class Worker:
         _log.warning("%s %r: %r", verdict, source.uri, outcome.failure)
         metrics.VERSIONS.labels(verdict).inc()
 
-    def _optimize(self, source: Source) -> Outcome:
+    def _optimize(self, source: Source, request_id: str) -> Outcome:
         if source.choice != "true":
             return Outcome(
                 failure=f"the tag {OPTIMIZE_TAG} is {source.choice!r}, not true or false"
@@ -96,7 +101,8 @@ class Worker:
                     failure=f"the tag {DATA_TAG} is {source.data!r}, which is neither "
                     f"{INPUT_EXAMPLE} nor a file among the artifacts of the version's run"
                 )
-            job = Job(str(model), folder, source.pipeline, self._server, samples=samples)
+            labels = {"model": source.name[:_LONGEST_LABEL], "version": str(source.version)}
+            job = Job(str(model), folder, source.pipeline, self._server, request_id, labels, samples)
             outcome = job.run(self._timeout)
             if not outcome.failure and (
                 result := self._registry.register(source, job.result, outcome.figures)
