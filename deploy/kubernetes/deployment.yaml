@@ -34,7 +34,7 @@ spec:
             - --tls-key=/etc/graphfold/tls/tls.key
             - --token-file=/etc/graphfold/tokens/tokens
             - --pipelines=/etc/graphfold/pipelines/pipelines.txtpb
-            - --memory-limit=8Gi
+            # The memory follows the limit below. There is none on the CPU for workers to follow.
             - --workers=2
             - --log-format=json
           ports:

@@ -13,3 +13,10 @@ scrape_configs:
       - names: [graphfold]
         type: A
         port: 8711
+
+  # The MLflow hook, by the name of its Compose service. Without one, this job has no target.
+  - job_name: graphfold-hook
+    dns_sd_configs:
+      - names: [hook]
+        type: A
+        port: 8712

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import threading
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -10,6 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 from server_calls import MIB, PATIENCE_SECONDS, connect, const, conv_model, eventually, failure_of
+
+from graphfold.mlflow_hook import metrics as hook_metrics
+from graphfold.mlflow_hook.webhook import WebhookServer
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 
@@ -21,7 +25,18 @@ def promtool(*arguments, **options):
 
 
 @pytest.fixture
-def scrape(tmp_path):
+def hook_address():
+    """The hook's HTTP side, after one poll and one conversion."""
+    hook_metrics.LAST_POLL.set_to_current_time()
+    hook_metrics.SECONDS.observe(30)
+    with WebhookServer("127.0.0.1", 0, "", print) as hook:
+        threading.Thread(target=hook.serve_forever).start()
+        yield f"127.0.0.1:{hook.server_port}"
+        hook.shutdown()
+
+
+@pytest.fixture
+def scrape(tmp_path, hook_address):
     """scrape(server) starts Prometheus with our configuration, and returns a query function."""
     started = []
 
@@ -29,9 +44,10 @@ def scrape(tmp_path):
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
         config["global"]["scrape_interval"] = "200ms"
         config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-        [job] = config["scrape_configs"]
-        del job["dns_sd_configs"]
-        job["static_configs"] = [{"targets": [server.metrics_address]}]
+        targets = {"graphfold": server.metrics_address, "graphfold-hook": hook_address}
+        for job in config["scrape_configs"]:
+            del job["dns_sd_configs"]
+            job["static_configs"] = [{"targets": [targets[job["job_name"]]]}]
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         log = tmp_path / "prometheus.log"
@@ -62,7 +78,7 @@ def dashboard_panels():
 def test_every_dashboard_and_alert_query_returns_data(start_server, scrape):
     server = start_server("--max-model-size", "1MiB")
     query = scrape(server)
-    eventually(lambda: query("up == 1"))
+    eventually(lambda: query("sum(count_over_time(up[1m]) > bool 1) == 2"))
     connection = connect(server.address)
     connection.optimize(conv_model() + const("unused", [99]), outputs=["bn"])
     connection.optimize(conv_model(training=True))
@@ -78,8 +94,8 @@ def test_every_dashboard_and_alert_query_returns_data(start_server, scrape):
         for panel in dashboard_panels()
         for target in panel["targets"]
     ]
-    [group] = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"]
-    for rule in group["rules"]:
+    groups = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"]
+    for rule in (rule for group in groups for rule in group["rules"]):
         # Without its threshold and its stand-in for no data, an alert is a plain query.
         plain = re.sub(r" or vector\(0\)|[<>] [\d.]+$", "", rule["expr"].strip())
         expressions.append(plain)
