@@ -155,6 +155,15 @@ def grpc(_: Path) -> None:
     print_table(["Figure", "Value"], json.loads(figures).items())
 
 
+def sharing(_: Path) -> None:
+    print(run(script("small_beside_greedy", BUILD / "bin"))[1], end="")
+
+
+def soak(minutes: float) -> None:
+    print("\n## soak\n", flush=True)
+    subprocess.run(script("soak", BUILD / "bin", str(minutes)), check=True)
+
+
 def kernels(_: Path) -> None:
     for size in ("512MiB_in_chunks", "512MiB"):
         print_kernel_shares(size)
@@ -228,6 +237,7 @@ PARTS = {
         saved_model,
         large_saved_model,
         grpc,
+        sharing,
         kernels,
         serving,
         minilm,
@@ -238,18 +248,25 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
-    parts = parser.parse_args().parts or list(PARTS)
+    choices = f"any of {', '.join(PARTS)}, soak; default: all but soak"
+    parser.add_argument("parts", nargs="*", help=choices)
+    parser.add_argument("--minutes", type=float, default=20, help="of the soak; default: 20")
+    arguments = parser.parse_args()
+    parts = [part for part in arguments.parts or PARTS if part != "soak"]
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}")
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    os.environ["PYTHONPATH"] = str(HERE.parents[1] / "client/python")
     MODELS.mkdir(exist_ok=True)
-    subprocess.run(script("make_models", MODELS), check=True)
+    if set(parts) - {"sharing", "kernels"}:
+        subprocess.run(script("make_models", MODELS), check=True)
     # In memory, so that no disk is measured.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         for part in parts:
             print(f"\n## {part}\n", flush=True)
             PARTS[part](Path(scratch) / "out.pb")
+    if "soak" in arguments.parts:
+        soak(arguments.minutes)
 
 
 if __name__ == "__main__":
