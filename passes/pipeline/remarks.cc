@@ -266,6 +266,13 @@ absl::Status ReportRemarks(const Model& model, Findings& findings, const Resourc
     }
   }
   writer.AddNotes(findings.notes);
+  for (const Findings::Precision& found : findings.left_in_float) {
+    v1::FloatNode& node = *report.add_left_in_float();
+    node.set_node(found.node);
+    node.set_op(found.op);
+    node.set_reason(found.reason);
+    node.set_function(found.function);
+  }
   return absl::OkStatus();
 }
 

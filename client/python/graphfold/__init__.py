@@ -3,6 +3,8 @@
 result = graphfold.optimize(keras_model, "out/", verify=x_val)
 """
 
+# Not in __all__, where it would shadow Keras itself.
+from graphfold import keras as keras
 from graphfold.calls import diff, inspect, optimize, verify_graph
 from graphfold.checks import OutputCheck, SkippedCheck, Verification
 from graphfold.client import Client, Progress

@@ -128,6 +128,26 @@ std::string GroupText(const RemarkGroup& group, const Palette& palette) {
   return text;
 }
 
+std::string FloatNodesText(const v1::Report& report, const Palette& palette) {
+  std::map<std::string, std::vector<const v1::FloatNode*>> by_reason;
+  for (const v1::FloatNode& node : report.left_in_float())
+    by_reason[node.reason()].push_back(&node);
+  std::string text;
+  for (const auto& [reason, nodes] : by_reason) {
+    const std::string title = absl::StrCat("Left in float, ", CountText(nodes.size(), "node"), ":");
+    absl::StrAppend(&text, palette.Paint(Color::kYellow, title), " ", Printable(reason), "\n");
+    const size_t shown = std::min(nodes.size(), kRemarksPerReason);
+    for (size_t i = 0; i < shown; ++i) {
+      absl::StrAppend(&text, "  ", Printable(nodes[i]->node()), " (", Printable(nodes[i]->op()),
+                      ")\n");
+    }
+    if (shown == nodes.size()) continue;
+    absl::StrAppend(&text, "  and ", CountText(nodes.size() - shown),
+                    " more; --report lists them all\n");
+  }
+  return text;
+}
+
 std::string Headline(const v1::Report& report, const Palette& palette) {
   const v1::GraphSummary& before = report.before();
   const v1::GraphSummary& after = report.after();
@@ -152,6 +172,7 @@ std::string ReportText(const v1::Report& report, const Palette& palette) {
   for (const RemarkGroup& group : RemarksByReason(report)) {
     sections.push_back(GroupText(group, palette));
   }
+  sections.push_back(FloatNodesText(report, palette));
   sections.push_back(VerificationText(report.verification(), palette));
   sections.push_back(Headline(report, palette));
   std::erase(sections, "");

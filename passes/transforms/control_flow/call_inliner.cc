@@ -179,12 +179,18 @@ absl::Status InlineCall(const Node& call, const ControlFlow& flow, InliningPolic
 }  // namespace
 
 absl::Status InlineCalls(NodeList calls, PassContext& context) {
+  const auto is_any = [](const Node&) { return true; };
+  return InlineCalls(std::move(calls), is_any, context);
+}
+
+absl::Status InlineCalls(NodeList calls, absl::FunctionRef<bool(const Node&)> is_wanted,
+                         PassContext& context) {
   const Model& model = context.model();
   const int max_nesting = context.resources().limits.max_nesting;
   auto& policy = context.Remembered<InliningPolicy>(&model, max_nesting);
   for (int depth = 0;; ++depth) {
     std::erase_if(calls, [&](const Node* node) {
-      return node->erased() || PlainCallee(*node, model.library) == nullptr;
+      return node->erased() || PlainCallee(*node, model.library) == nullptr || !is_wanted(*node);
     });
     if (calls.empty()) return absl::OkStatus();
     if (depth == max_nesting)

@@ -23,19 +23,18 @@
 // Until the freeze, recip = 1 / ratio and offset = 0, which changes nothing. After
 // it, recip = 1 and offset swaps the batch mean for the moving one.
 //
+// Only the layer itself computes in a narrow type. The gradients of the vectors are sums over the
+// whole batch, which would overflow it.
+//
 // TensorFlow 1's quantizer finds the folded layer by the ops Mul, Layer, Mul, Add, Add.
 
 namespace graphfold {
 namespace {
 
-// What the batch norm itself applies. All but epsilon have the shape [channels].
-struct Terms {
-  Value mean;
-  Value variance;
-  Value epsilon;
-  Value scale;
-  Value shift;
-};
+using Terms = BatchNormTerms;
+
+constexpr absl::string_view kRescaling = "post_conv_mul";
+constexpr absl::string_view kOffset = "correction_add";
 
 struct Corrections {
   Value ratio;
@@ -49,7 +48,7 @@ class Builder {
       : fold_(fold),
         rewriter_(context.rewriter()),
         shapes_(context.shapes()),
-        named_(rewriter_, scope, fold.batch_norm->device(), fold.layer.dtype),
+        named_(rewriter_, scope, fold.batch_norm->device(), fold.parameter_dtype),
         inner_(rewriter_, InScope(scope, "BatchNorm_Fold"), fold.batch_norm->device(),
                fold.parameter_dtype) {}
 
@@ -61,19 +60,21 @@ class Builder {
     std::optional<Corrections> corrections;
     if (fold_.averages) corrections = Correct(terms, *fold_.averages, freeze);
 
-    Value weights = fold_.layer.node->input(fold_.layer.weights_slot);
+    Value weights = Widened("weights", fold_.layer.node->input(fold_.layer.weights_slot));
     if (corrections) {
       weights = named_.Apply(Op::kMul, "correction_mult",
                              {AlongWeights("ratio", corrections->ratio), weights});
     }
     weights = named_.Apply(Op::kMul, "mul_fold", {weights, AlongWeights("scale", terms.scale)});
+    weights = inner_.Cast("weights/narrowed", weights, fold_.parameter_dtype, fold_.layer.dtype);
     Value output = Copy(*fold_.layer.node, fold_.layer.weights_slot, weights);
-    if (fold_.batch_to_space != nullptr) output = Copy(*fold_.batch_to_space, 0, output);
+    for (const Node* node : fold_.rearrangements) output = Copy(*node, 0, output);
+    output = Widened("output", output);
     if (corrections) {
-      output = named_.Apply(Op::kMul, "post_conv_mul",
-                            {output, AlongOutput("recip", corrections->recip)});
-      output = named_.Apply(Op::kAdd, "correction_add",
-                            {output, AlongOutput("offset", corrections->offset)});
+      output =
+          named_.Apply(Op::kMul, kRescaling, {output, AlongOutput("recip", corrections->recip)});
+      output =
+          named_.Apply(Op::kAdd, kOffset, {output, AlongOutput("offset", corrections->offset)});
     }
     TakeOver(named_.Apply(Op::kAdd, "add_fold", {output, AlongOutput("shift", Shift(terms))}));
   }
@@ -91,29 +92,7 @@ class Builder {
   }
 
   Terms TermsOf(const BatchNorm& op) {
-    Terms terms{op.mean, op.variance, inner_.Scalar("epsilon", op.epsilon)};
-    if (op.is_training) ComputeMoments(terms);
-    const Value radicand = inner_.Apply(Op::kAdd, "radicand", {terms.variance, terms.epsilon});
-    terms.scale = inner_.Apply(Op::kRsqrt, "inverse_sigma", {radicand});
-    if (op.gamma) terms.scale = inner_.Apply(Op::kMul, "scale", {terms.scale, *op.gamma});
-    const Value scaled_mean = inner_.Apply(Op::kMul, "scaled_mean", {terms.mean, terms.scale});
-    terms.shift = inner_.Apply(Op::kSub, "shift", {op.beta, scaled_mean});
-    return terms;
-  }
-
-  // The fused op has these as outputs, but TensorFlow drops the gradients of those.
-  void ComputeMoments(Terms& terms) {
-    std::vector<int64_t> others;
-    for (int axis = 0; axis < fold_.layer.rank; ++axis) {
-      if (axis - fold_.layer.rank != fold_.layer.output_channel_axis) others.push_back(axis);
-    }
-    const Value axes = inner_.Ints("axes", others);
-    const Value input = Widened("input", fold_.input);
-    terms.mean = inner_.Reduce(Op::kMean, "batch_mean", input, axes, /*keep_dims=*/false);
-    const Value center = Shaped("center", inner_.Apply(Op::kStopGradient, "center", {terms.mean}),
-                                ShapeAlongOutput());
-    const Value squares = inner_.Apply(Op::kSquaredDifference, "squares", {input, center});
-    terms.variance = inner_.Reduce(Op::kMean, "batch_variance", squares, axes, /*keep_dims=*/false);
+    return AddTerms(op, fold_.input, op.dtype, fold_.layout, inner_);
   }
 
   Corrections Correct(const Terms& terms, const TrainingFold::MovingAverages& averages,
@@ -191,12 +170,8 @@ class Builder {
       rewriter_.AddControls(*folded.node, NodesOf(node->controls()));
     }
     const Node& result = *fold_.result;
-    rewriter_.ReplaceAllUsesWith(result.output(), folded);
-    if (result.requested(0)) {
-      const Value heir = named_.Apply(Op::kIdentity, "result", {folded});
-      rewriter_.InsertAfterAndTakeName(result, *heir.node,
-                                       absl::StrCat(result.name(), "_Unfolded"));
-    }
+    folded = inner_.Cast("output/narrowed", folded, fold_.parameter_dtype, result.output_type());
+    TakeOverResult(result, folded, named_, rewriter_);
   }
 
   Value Widened(absl::string_view name, Value value) {
@@ -205,35 +180,21 @@ class Builder {
 
   Value Flat(absl::string_view name, Value value) {
     if (shapes_.RankOf(value) == 1) return value;
-    return inner_.Reshape(InScope(name, "flat"), value, {fold_.channels});
-  }
-
-  Value Shaped(absl::string_view name, Value vector, const Shape& shape) {
-    return shape.size() == 1 ? vector : inner_.Reshape(InScope(name, "shaped"), vector, shape);
-  }
-
-  Value Narrowed(absl::string_view name, Value value) {
-    return inner_.Cast(InScope(name, "narrowed"), value, fold_.parameter_dtype, fold_.layer.dtype);
-  }
-
-  Shape ShapeAlongOutput() const {
-    Shape shape(-fold_.layer.output_channel_axis, 1);
-    shape.front() = fold_.channels;
-    return shape;
+    return inner_.Reshape(InScope(name, "flat"), value, {fold_.layout.channels});
   }
 
   Value AlongOutput(absl::string_view name, Value vector) {
-    return Narrowed(name, Shaped(name, vector, ShapeAlongOutput()));
+    return inner_.Shaped(name, vector, fold_.layout.VectorShape());
   }
 
   Value AlongWeights(absl::string_view name, Value vector) {
-    Shape shape = {fold_.channels};
+    Shape shape = {fold_.layout.channels};
     if (fold_.layer.kind == Layer::Kind::kDepthwise) {
       shape.assign(fold_.weights_shape.end() - 2, fold_.weights_shape.end());
     } else if (fold_.layer.weights_transposed) {
       shape.push_back(1);
     }
-    return Narrowed(name, Shaped(name, vector, shape));
+    return inner_.Shaped(name, vector, shape);
   }
 
   const TrainingFold& fold_;
@@ -250,6 +211,12 @@ class Builder {
 void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
                        PassContext& context) {
   Builder(fold, scope, context).Build(freeze);
+}
+
+bool IsFoldCorrection(const Node& node) {
+  const absl::string_view name = node.name().substr(node.name().rfind('/') + 1);
+  return (node.op() == Op::kMul && name == kRescaling) ||
+         (node.op() == Op::kAdd && name == kOffset);
 }
 
 }  // namespace graphfold

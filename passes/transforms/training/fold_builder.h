@@ -12,4 +12,7 @@ namespace graphfold {
 void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
                        PassContext& context);
 
+// Whether `node` is one of the two that the training form has between the layer and its bias.
+bool IsFoldCorrection(const Node& node);
+
 }  // namespace graphfold

@@ -1,10 +1,13 @@
 #include "passes/transforms/training/fold_plan.h"
 
+#include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "passes/analysis/patterns.h"
+#include "passes/transforms/training/quantizer_site.h"
 #include "passes/transforms/training/variables.h"
 
 namespace graphfold {
@@ -46,75 +49,117 @@ class Planner {
   const BatchNorm* fused() const { return std::get_if<BatchNorm>(&fold_.spelling); }
   const UnfusedBatchNorm* unfused() const { return std::get_if<UnfusedBatchNorm>(&fold_.spelling); }
 
-  // Steps back over `node` and any Identity nodes before it.
+  // Steps back over `node`, and over the Identity and Squeeze nodes before it.
   const Node* Bypass(const Node& node, int slot) {
     fold_.bypassed.push_back(&node);
     return BypassIdentities(node.input(slot).node);
   }
 
   const Node* BypassIdentities(const Node* node) {
-    for (; node->op() == Op::kIdentity; node = node->input(0).node) fold_.bypassed.push_back(node);
+    for (; IsOneOf(*node, {Op::kIdentity, Op::kSqueeze}); node = node->input(0).node) {
+      fold_.bypassed.push_back(node);
+      if (node->op() == Op::kSqueeze) between_.push_back(node);
+    }
     return node;
   }
 
   static bool LeadsToLayer(Value value) {
-    return Layer::Of(*Behind(value, {Op::kIdentity, Op::kBatchToSpaceND}).node).has_value();
+    const Value source = Behind(value, {Op::kIdentity, Op::kSqueeze, Op::kBatchToSpaceND});
+    return Layer::Of(*source.node).has_value();
+  }
+
+  // Under mixed precision, Keras normalizes in float.
+  static bool Widens(const Node& node) {
+    return node.op() == Op::kCast && node.output_type() == DType::kFloat &&
+           (node.input_type(0) == DType::kHalf || node.input_type(0) == DType::kBfloat16);
   }
 
   Obstacle FindLayer() {
     const Node* node = BypassIdentities(fold_.input.node);
-    if (fused() != nullptr && node->op() == Op::kReshape) {
+    if (fused() != nullptr && node->op() == Op::kReshape && between_.empty()) {
       reshape_ = node;
       fold_.input = node->input(0);
       node = Bypass(*node, 0);
     }
+    if (Widens(*node)) node = Bypass(*node, 0);
     if (IsSum(*node) || IsOneOf(*node, {Op::kBiasAdd, Op::kBiasAddV1})) {
       const int slot = IsSum(*node) && !LeadsToLayer(node->input(0)) ? 1 : 0;
       if (!LeadsToLayer(node->input(slot))) return Refusal{Reason::kNoLayer, node};
       fold_.bias = {node, 1 - slot};
+      between_.push_back(node);
       node = Bypass(*node, slot);
     }
     if (node->op() == Op::kBatchToSpaceND) {
-      fold_.batch_to_space = node;
+      between_.push_back(node);
       node = Bypass(*node, 0);
     }
     const std::optional<Layer> layer = Layer::Of(*node);
     if (!layer || layer->rank == 0) return Refusal{Reason::kNoLayer, node};
-    if (reshape_ != nullptr && layer->rank != 2) return Refusal{Reason::kNoLayer, reshape_};
+    if (reshape_ != nullptr &&
+        (layer->rank != 2 || std::ranges::count(between_, Op::kSqueeze, &Node::op) > 0)) {
+      return Refusal{Reason::kNoLayer, reshape_};
+    }
     fold_.layer = *layer;
-    fold_.parameter_dtype = fused() != nullptr ? fused()->parameter_dtype : layer->dtype;
+    fold_.layout = {layer->rank, layer->rank + layer->output_channel_axis};
+    fold_.parameter_dtype =
+        fused() != nullptr ? fused()->parameter_dtype : fold_.result->output_type();
     return std::nullopt;
   }
 
   Obstacle CheckWeights() {
     const Node& layer = *fold_.layer.node;
     const Value weights = layer.input(fold_.layer.weights_slot);
-    const Node* source = Behind(weights, kReshapes).node;
-    // A delay puts a Select after the quantizer.
-    if (source->op() == Op::kSelect) source = source->input(1).node;
+    const Node* source = Behind(Behind(weights, kReshapes), {Op::kCast}).node;
+    if (IsDelay(*source)) source = source->input(1).node;
     if (HasTrait(*source, kQuantizes)) return Refusal{Reason::kWeightsQuantized, source};
     const PartialShape shape = shapes_.Of(weights);
     if (!shape || !ElementCount(*shape)) return Refusal{Reason::kShapeUnknown, weights.node};
     const std::optional<int64_t> channels = fold_.layer.OutputChannels(*shape);
     if (!channels) return Refusal{Reason::kMalformed, &layer};
     fold_.weights_shape = *shape;
-    fold_.channels = *channels;
+    fold_.layout.channels = *channels;
     return std::nullopt;
   }
 
+  // Follows the channel axis from the layer to the batch norm.
   Obstacle CheckBetween() {
-    if (fold_.batch_to_space != nullptr && !KeepsChannels(*fold_.batch_to_space)) {
-      return Refusal{Reason::kNotPerChannel, fold_.batch_to_space};
-    }
-    if (!fold_.bias) return std::nullopt;
-    const Node& sum = *fold_.bias->node;
-    if (IsSum(sum)) {
-      if (CheckPerChannel(sum.input(fold_.bias->slot))) return Refusal{Reason::kNoLayer, &sum};
-    } else if (const int axis = sum.StringAttr("data_format") == "NCHW" ? 1 : fold_.layer.rank - 1;
-               axis != ChannelAxis()) {
-      return Refusal{Reason::kNotPerChannel, &sum};
+    for (auto each = between_.rbegin(); each != between_.rend(); ++each) {
+      const Node& node = **each;
+      if (fold_.bias && &node == fold_.bias->node) {
+        if (const Obstacle obstacle = CheckBias(*fold_.bias)) return obstacle;
+        continue;
+      }
+      const bool keeps_channels = node.op() == Op::kSqueeze ? Squeeze(node) : KeepsChannels(node);
+      if (!keeps_channels) return Refusal{Reason::kNotPerChannel, &node};
+      fold_.rearrangements.push_back(&node);
     }
     return std::nullopt;
+  }
+
+  Obstacle CheckBias(Link bias) {
+    const Node& sum = *bias.node;
+    if (IsSum(sum)) {
+      if (CheckPerChannel(sum.input(bias.slot))) return Refusal{Reason::kNoLayer, &sum};
+      return std::nullopt;
+    }
+    const int axis = sum.StringAttr("data_format") == "NCHW" ? 1 : fold_.layout.rank - 1;
+    if (axis != fold_.layout.axis) return Refusal{Reason::kNotPerChannel, &sum};
+    return std::nullopt;
+  }
+
+  // Takes the axes that `squeeze` lists out of the layout. False unless they are all spatial.
+  bool Squeeze(const Node& squeeze) {
+    const ChannelLayout before = fold_.layout;
+    std::set<int64_t> axes;
+    for (const int64_t axis : squeeze.IntsAttr("squeeze_dims")) {
+      axes.insert(axis < 0 ? axis + before.rank : axis);
+    }
+    for (const int64_t axis : axes) {
+      if (axis <= 0 || axis >= before.rank || axis == before.axis) return false;
+      --fold_.layout.rank;
+      if (axis < before.axis) --fold_.layout.axis;
+    }
+    return !axes.empty();
   }
 
   Obstacle CheckChannels() {
@@ -129,7 +174,7 @@ class Planner {
       return Refusal{Reason::kMalformed, parts->epsilon.node};
     }
     if (reshape_ != nullptr) return CheckReshapes(*fused());
-    if (fused()->rank == fold_.layer.rank && fused()->channel_axis == ChannelAxis()) {
+    if (fused()->rank == fold_.layout.rank && fused()->channel_axis == fold_.layout.axis) {
       return std::nullopt;
     }
     return Refusal{Reason::kNotPerChannel, fold_.layer.node};
@@ -142,7 +187,8 @@ class Planner {
       return Refusal{Reason::kShapeUnknown, reshape_};
     }
     const auto after_channels = absl::MakeConstSpan(*wide).subspan(batch_norm.channel_axis + 1);
-    if ((*wide)[batch_norm.channel_axis] != fold_.channels || ElementCount(after_channels) != 1) {
+    if ((*wide)[batch_norm.channel_axis] != fold_.layout.channels ||
+        ElementCount(after_channels) != 1) {
       return Refusal{Reason::kNotPerChannel, reshape_};
     }
     const Node& node = *batch_norm.node;
@@ -152,7 +198,7 @@ class Planner {
     if (readers.size() > 1) return Refusal{Reason::kValueShared, &node};
     const PartialShape narrow = shapes_.Of(readers.front()->output());
     if (readers.front()->op() != Op::kReshape || !narrow || narrow->size() != 2 ||
-        narrow->back() != fold_.channels) {
+        narrow->back() != fold_.layout.channels) {
       return Refusal{Reason::kNoLayer, reshape_};
     }
     fold_.result = readers.front();
@@ -193,15 +239,13 @@ class Planner {
     return std::nullopt;
   }
 
-  int ChannelAxis() const { return fold_.layer.rank + fold_.layer.output_channel_axis; }
-
   // Whether `value` broadcasts along the layer's output with one element to a channel.
   Obstacle CheckPerChannel(Value value) {
     const PartialShape shape = shapes_.Of(value);
     if (!shape) return Refusal{Reason::kShapeUnknown, value.node};
-    const auto axis = std::ssize(*shape) + fold_.layer.output_channel_axis;
-    if (std::ssize(*shape) > fold_.layer.rank || ElementCount(*shape) != fold_.channels ||
-        (axis < 0 ? 1 : (*shape)[axis]) != fold_.channels) {
+    const auto axis = std::ssize(*shape) - (fold_.layout.rank - fold_.layout.axis);
+    if (std::ssize(*shape) > fold_.layout.rank || ElementCount(*shape) != fold_.layout.channels ||
+        (axis < 0 ? 1 : (*shape)[axis]) != fold_.layout.channels) {
       return Refusal{Reason::kNotPerChannel, fold_.layer.node};
     }
     return std::nullopt;
@@ -210,7 +254,7 @@ class Planner {
   bool KeepsChannels(const Node& batch_to_space) {
     const auto block = context_.constants().IntsOf(batch_to_space.input(1));
     if (!block) return false;
-    const size_t index = ChannelAxis() - 1;
+    const size_t index = fold_.layout.axis - 1;
     if (index >= block->size()) return true;
     const auto crops = context_.constants().IntsOf(batch_to_space.input(2));
     return crops && crops->size() == 2 * block->size() && (*block)[index] == 1 &&
@@ -219,13 +263,15 @@ class Planner {
 
   bool HoldsChannels(const Node& variable) const {
     const PartialShape shape = VariableShape(variable);
-    return shape && ElementCount(*shape) == fold_.channels &&
+    return shape && ElementCount(*shape) == fold_.layout.channels &&
            VariableType(variable) == fold_.parameter_dtype;
   }
 
   TrainingFold fold_;
   PassContext& context_;
   Shapes& shapes_;
+  // The bias and the rearrangements, from the last to the first.
+  NodeList between_;
   // Before a fused op that follows a MatMul.
   const Node* reshape_ = nullptr;
 };

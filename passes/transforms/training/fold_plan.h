@@ -10,6 +10,7 @@
 #include "passes/analysis/unfused_batch_norm.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/affine/layers.h"
+#include "passes/transforms/training/batch_norm_terms.h"
 #include "passes/transforms/training/moving_average.h"
 
 namespace graphfold {
@@ -23,9 +24,9 @@ bool HasFoldedCopy(const Graph& graph, const Layer& layer);
 // A batch norm that can be folded into the layer before it, in a graph that is
 // still to be trained:
 //
-//   layer -> [BatchToSpaceND] -> [bias] -> batch norm
+//   layer -> [BatchToSpaceND] -> [bias] -> [Cast] -> batch norm
 //
-// Identity nodes may lie between. After a MatMul, a fused op sits between two Reshapes.
+// Identity and Squeeze nodes may lie between. After a MatMul, a fused op sits between two Reshapes.
 struct TrainingFold {
   struct MovingAverages {
     MovingAverage mean;
@@ -41,13 +42,15 @@ struct TrainingFold {
 
   Layer layer;
   Shape weights_shape;
-  int64_t channels = 0;
-  const Node* batch_to_space = nullptr;
+  // The Squeeze and BatchToSpaceND nodes after the layer, in their order, and what they give.
+  NodeList rearrangements;
+  ChannelLayout layout;
   // The input of a sum that holds the bias.
   std::optional<Link> bias;
   // The nodes after the layer that the fold stands in for, `result` included.
   NodeList bypassed;
-  // The type of the batch norm's parameters, which may be wider than the layer's.
+  // The type of the batch norm's parameters, which may be wider than that of the layer or the
+  // result.
   DType parameter_dtype = DType::kInvalid;
   // Set for the training form.
   std::optional<MovingAverages> averages;

@@ -8,18 +8,25 @@
 #include "passes/transforms/training/fold_builder.h"
 #include "passes/transforms/training/fold_plan.h"
 #include "passes/transforms/training/schedule.h"
+#include "passes/transforms/training/selection.h"
 
 namespace graphfold {
 namespace {
 
-absl::StatusOr<std::vector<TrainingFold>> PlanFolds(bool is_training, PassContext& context) {
+absl::StatusOr<std::vector<TrainingFold>> PlanFolds(bool is_training, const SkipList& skipped,
+                                                    PassContext& context) {
   const ControlFlow& flow = context.control_flow();
+  const std::vector<bool> unused = UnusedCopies(context.graph());
   std::vector<TrainingFold> folds;
   for (const Node* node : context.graph().ProducersFirst()) {
     GF_RETURN_IF_ERROR(context.CheckLimits());
     auto plan = PlanTrainingFold(*node, is_training, flow, context);
     if (!plan) continue;
-    if (plan->ok()) {
+    if (unused[node->id()]) {
+      context.findings().retired.insert(node);
+    } else if (skipped.Contains(*node)) {
+      context.Missed(*node, {Reason::kNotAttempted, node});
+    } else if (plan->ok()) {
       folds.push_back(std::move(**plan));
     } else {
       context.Missed(*node, plan->refusal());
@@ -41,7 +48,11 @@ absl::Status FoldTrainingBatchNorms(PassContext& context) {
   if (is_training && delay) {
     GF_ASSIGN_OR_RETURN(freeze, StepTest::Find(context, *delay));
   }
-  GF_ASSIGN_OR_RETURN(const std::vector<TrainingFold> folds, PlanFolds(is_training, context));
+  const SkipList skipped(context);
+  GF_RETURN_IF_ERROR(skipped.CheckNames(context.graph()));
+  GF_RETURN_IF_ERROR(InlineForTraining(Calls::kOfLayers, skipped, context));
+  GF_ASSIGN_OR_RETURN(const std::vector<TrainingFold> folds,
+                      PlanFolds(is_training, skipped, context));
 
   absl::flat_hash_map<absl::string_view, int> layers_in_scope;
   for (const TrainingFold& fold : folds) ++layers_in_scope[ScopeOf(fold.layer.node->name())];

@@ -29,6 +29,10 @@ Value NodeMaker::Reshape(absl::string_view name, Value input, const Shape& shape
   return Add(name, std::move(reshape)).output();
 }
 
+Value NodeMaker::Shaped(absl::string_view name, Value vector, const Shape& shape) const {
+  return shape.size() == 1 ? vector : Reshape(InScope(name, "shaped"), vector, shape);
+}
+
 Value NodeMaker::Reduce(Op op, absl::string_view name, Value input, Value axes,
                         bool keep_dims) const {
   Operation reduction = Typed(op, dtype_, {input, axes});

@@ -23,6 +23,8 @@ class NodeMaker {
   Value Scalar(absl::string_view name, double value) const;
   Value Ints(absl::string_view name, absl::Span<const int64_t> values) const;
   Value Reshape(absl::string_view name, Value input, const Shape& shape) const;
+  // `vector` itself if `shape` has one axis.
+  Value Shaped(absl::string_view name, Value vector, const Shape& shape) const;
   // Mean, Min or Max.
   Value Reduce(Op op, absl::string_view name, Value input, Value axes, bool keep_dims) const;
   // `input` itself if the types are the same.

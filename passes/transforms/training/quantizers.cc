@@ -6,8 +6,7 @@
 namespace graphfold {
 namespace {
 
-constexpr double kInitialMax = 6;
-constexpr double kRangeDecay = 0.999;
+using Range = QuantizerSite::Range;
 
 // The value of a variable once `write` has run. No gradient flows back through it.
 Value ValueAfter(const Node& write, const NodeMaker& make, absl::string_view name,
@@ -37,25 +36,30 @@ Quantizers::Quantizers(const Options& options, PassContext& context)
 
 void Quantizers::Insert(const QuantizerSite& site) {
   const Node& producer = *site.value.node;
-  if (site.layer != nullptr) {
-    rewriter_.Begin("quantize_layer_weights", *site.layer);
-    auto [entry, is_new] = quantized_weights_.try_emplace({&producer, site.value.port});
+  if (site.reader) {
+    const auto [reader, slot] = *site.reader;
+    rewriter_.Begin(site.is_weights ? "quantize_layer_weights" : "quantize_operand", *reader);
+    auto [entry, is_new] = quantized_parameters_.try_emplace({site.value, site.is_weights});
     if (is_new) entry->second = Quantized(site);
-    rewriter_.SetInput(*site.layer, 1, entry->second);
+    rewriter_.SetInput(*reader, slot, entry->second);
     return;
   }
   if (ReachesQuantizer(site.value)) return;
   rewriter_.Begin("quantize_activation", producer);
-  if (producer.requested() && !producer.fed()) {
+  if (producer.requested() && !producer.fed() && producer.output_count() == 1) {
     // Whoever fetches the name, such as a loss that is added later, gets the quantized value.
     const Node& heir =
         rewriter_.Add(absl::StrCat(producer.name(), "_Quantized"),
-                      Typed(Op::kIdentity, DType::kFloat, {site.value}), producer.device());
+                      Typed(Op::kIdentity, site.value.dtype(), {site.value}), producer.device());
     rewriter_.InsertAfterAndTakeName(producer, heir, absl::StrCat(producer.name(), "_Unquantized"));
     rewriter_.SetInput(heir, 0, Quantized(site));
     return;
   }
-  const std::vector<Link> readers(producer.uses().begin(), producer.uses().end());
+  std::vector<Link> readers(producer.uses().begin(), producer.uses().end());
+  std::erase_if(readers, [&](const Link& use) {
+    return use.node->input(use.slot) != site.value ||
+           std::ranges::count(site.float_readers, use.node) > 0;
+  });
   const Value quantized = Quantized(site);
   for (const Link& reader : readers) rewriter_.SetInput(*reader.node, reader.slot, quantized);
 }
@@ -63,19 +67,28 @@ void Quantizers::Insert(const QuantizerSite& site) {
 Value Quantizers::Quantized(const QuantizerSite& site) {
   const std::string scope = FreeScope(site.scope);
   const NodeMaker make(rewriter_, scope, site.value.node->device(), DType::kFloat);
-  const Value min = Bound(site, scope, {"min", Op::kMin, Op::kMax, Op::kMinimum, site.initial_min});
-  const Value max = Bound(site, scope, {"max", Op::kMax, Op::kMin, Op::kMaximum, kInitialMax});
-  const bool is_weights = site.layer != nullptr;
-  Attrs attrs = {
-      {"narrow_range", AttrValue::Bool(is_weights)},
-      {"num_bits", AttrValue::Int(is_weights ? options_.weight_bits : options_.activation_bits)}};
-  const Value quantized =
+  // The op takes no other type.
+  const Value input = make.Cast("float", site.value, site.value.dtype(), DType::kFloat);
+  std::pair<Value, Value> range;
+  if (site.range == Range::kShared && ranges_.contains(site.range_source)) {
+    range = ranges_.at(site.range_source);
+  } else {
+    range.first = Bound(site, input, scope, {"min", Op::kMin, Op::kMax, Op::kMinimum, site.min});
+    range.second = Bound(site, input, scope, {"max", Op::kMax, Op::kMin, Op::kMaximum, site.max});
+  }
+  ranges_[site.value] = range;
+  Attrs attrs = {{"narrow_range", AttrValue::Bool(site.is_weights)},
+                 {"num_bits", AttrValue::Int(site.is_weights ? options_.weight_bits
+                                                             : options_.activation_bits)}};
+  Value quantized =
       make.Add("FakeQuantWithMinMaxVars",
-               {Op::kFakeQuantWithMinMaxVars, {site.value, min, max}, std::move(attrs)})
+               {Op::kFakeQuantWithMinMaxVars, {input, range.first, range.second}, std::move(attrs)})
           .output();
-  if (!options_.start) return quantized;
-  const Value started = options_.start->Reached(make, "activate_quant");
-  return make.Apply(Op::kSelect, "delayed_quant", {started, quantized, site.value});
+  if (options_.start) {
+    const Value started = options_.start->Reached(make, "activate_quant");
+    quantized = make.Apply(Op::kSelect, "delayed_quant", {started, quantized, input});
+  }
+  return make.Cast("result", quantized, DType::kFloat, site.value.dtype());
 }
 
 std::string Quantizers::FreeScope(const std::string& scope) {
@@ -86,12 +99,9 @@ std::string Quantizers::FreeScope(const std::string& scope) {
   return free;
 }
 
-Value Quantizers::Bound(const QuantizerSite& site, const std::string& scope, const End& end) {
-  const NewVariable bound = AddVariable(InScope(scope, end.name), end.initial_value);
-  if (!options_.is_training) return bound.read->output();
-  const absl::string_view device = site.value.node->device();
-  const NodeMaker make(rewriter_, absl::StrCat(scope, "/update_", end.name), device, DType::kFloat);
-  const Value elements = make.Reshape("elements", site.value, {-1});
+Value Quantizers::Extreme(const QuantizerSite& site, Value input, const End& end,
+                          const NodeMaker& make) const {
+  const Value elements = make.Reshape("elements", input, {-1});
   const Value axes = make.Ints("axes", {0});
   const auto reduce = [&](Op op, absl::string_view name) {
     return make.Reduce(op, name, elements, axes, /*keep_dims=*/false);
@@ -99,11 +109,25 @@ Value Quantizers::Bound(const QuantizerSite& site, const std::string& scope, con
   const Value extreme = reduce(end.reduction, "extreme");
   // Integer kernels need zero to be in the range. A symmetric one holds it anyway.
   const Value required =
-      site.layer != nullptr && options_.symmetric_weights
+      site.is_weights && options_.symmetric_weights
           ? make.Apply(Op::kNeg, "mirrored", {reduce(end.opposite_reduction, "opposite")})
           : make.Scalar("zero", 0);
-  Value latest = make.Apply(end.choice, "latest", {extreme, required});
-  if (site.layer == nullptr) latest = Averaged(latest, scope, end, make);
+  return make.Apply(end.choice, "latest", {extreme, required});
+}
+
+Value Quantizers::Bound(const QuantizerSite& site, Value input, const std::string& scope,
+                        const End& end) {
+  const absl::string_view device = site.value.node->device();
+  const NodeMaker outer(rewriter_, scope, device, DType::kFloat);
+  const NodeMaker make(rewriter_, absl::StrCat(scope, "/update_", end.name), device, DType::kFloat);
+  if (site.range == Range::kFixed) return outer.Scalar(end.name, end.initial_value);
+  if (site.range == Range::kExtremes) {
+    return outer.Apply(Op::kStopGradient, end.name, {Extreme(site, input, end, make)});
+  }
+  const NewVariable bound = AddVariable(InScope(scope, end.name), end.initial_value);
+  if (!options_.is_training) return bound.read->output();
+  Value latest = Extreme(site, input, end, make);
+  if (site.range != Range::kStoredExtremes) latest = Averaged(latest, scope, end, make);
   const Node& write = make.Add("Assign", WriteOf(Op::kAssignVariableOp, *bound.handle, latest));
   return ValueAfter(write, make, "value", rewriter_);
 }
@@ -118,13 +142,13 @@ Value Quantizers::Averaged(Value latest, const std::string& scope, const End& en
   const NewVariable biased = AddVariable(InScope(stem, "biased"), 0);
   const NewVariable steps = AddVariable(InScope(stem, "local_step"), 0);
   const Value one = make.Scalar("one", 1);
-  const Value rate = make.Scalar("rate", 1 - kRangeDecay);
+  const Value rate = make.Scalar("rate", 1 - options_.range_decay);
   const Value gap = make.Apply(Op::kSub, "gap", {biased.read->output(), latest});
   const Value decrement = make.Apply(Op::kMul, "decrement", {gap, rate});
   const Node& move =
       make.Add("AssignSub", WriteOf(Op::kAssignSubVariableOp, *biased.handle, decrement));
   const Node& count = make.Add("AssignAdd", WriteOf(Op::kAssignAddVariableOp, *steps.handle, one));
-  const Value decay = make.Scalar("decay", kRangeDecay);
+  const Value decay = make.Scalar("decay", options_.range_decay);
   const Value missing =
       make.Apply(Op::kPow, "missing", {decay, ValueAfter(count, make, "steps", rewriter_)});
   const Value gathered = make.Apply(Op::kSub, "gathered", {one, missing});

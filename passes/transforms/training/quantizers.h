@@ -9,15 +9,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/training/node_maker.h"
-#include "passes/transforms/training/quantizer_sites.h"
+#include "passes/transforms/training/quantizer_site.h"
 #include "passes/transforms/training/schedule.h"
 #include "passes/transforms/training/variables.h"
 
 namespace graphfold {
 
-// Adds FakeQuantWithMinMaxVars nodes, with variables for their ranges. In training,
-// each run first sets the range of weights to their extremes, and moves that of an
-// activation towards the batch's.
+// Adds FakeQuantWithMinMaxVars nodes, and the variables for those ranges that are stored. In
+// training, each run updates such a range before it uses it.
 class Quantizers {
  public:
   struct Options {
@@ -26,6 +25,8 @@ class Quantizers {
     // Whether min = -max, as the signed kernels of TFLite demand.
     bool symmetric_weights = false;
     bool is_training = true;
+    // Of the moving average of an activation's extremes.
+    double range_decay = 0.999;
     // Until this is reached, ranges are learned but values pass unchanged.
     std::optional<StepTest> start;
   };
@@ -43,7 +44,9 @@ class Quantizers {
 
   Value Quantized(const QuantizerSite& site);
   std::string FreeScope(const std::string& scope);
-  Value Bound(const QuantizerSite& site, const std::string& scope, const End& end);
+  Value Bound(const QuantizerSite& site, Value input, const std::string& scope, const End& end);
+  Value Extreme(const QuantizerSite& site, Value input, const End& end,
+                const NodeMaker& make) const;
   Value Averaged(Value latest, const std::string& scope, const End& end, const NodeMaker& make);
   NewVariable AddVariable(const std::string& name, double initial_value);
 
@@ -53,7 +56,9 @@ class Quantizers {
   absl::string_view variable_device_;
   std::vector<NewVariable> variables_;
   absl::flat_hash_map<std::string, int> last_suffix_;
-  absl::flat_hash_map<std::pair<const Node*, int>, Value> quantized_weights_;
+  absl::flat_hash_map<std::pair<Value, bool>, Value> quantized_parameters_;
+  // The ends of the range that each value is rounded to.
+  absl::flat_hash_map<Value, std::pair<Value, Value>> ranges_;
 };
 
 }  // namespace graphfold

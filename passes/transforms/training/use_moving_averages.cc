@@ -7,11 +7,11 @@
 
 #include "passes/analysis/batch_norm.h"
 #include "passes/analysis/patterns.h"
-#include "passes/rewrite/identities.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/control_flow/call_inliner.h"
 #include "passes/transforms/simplify/matching.h"
 #include "passes/transforms/training/moving_average.h"
+#include "passes/transforms/training/selection.h"
 #include "passes/transforms/training/variables.h"
 
 namespace graphfold {
@@ -100,12 +100,7 @@ absl::Status UseMovingAverages(PassContext& context) {
   NodeList calls = graph.Nodes();
   std::erase_if(calls, [&](const Node* node) { return !needed[node->id()]; });
   GF_RETURN_IF_ERROR(InlineCalls(calls, context));
-  // Inlining hands each handle on through an Identity, which would hide its variable.
-  for (const Node* node : graph.ProducersFirst()) {
-    if (node->op() != kIdentity || node->output_type() != DType::kResource) continue;
-    context.rewriter().Begin("bypass_identity", *node);
-    BypassIdentity(*node, context.rewriter());
-  }
+  BypassHandleIdentities(context);
   const ControlFlow flow(graph);
   for (const Node* node : graph.ProducersFirst()) {
     GF_RETURN_IF_ERROR(context.CheckLimits());

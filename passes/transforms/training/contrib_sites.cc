@@ -1,4 +1,4 @@
-#include "passes/transforms/training/quantizer_sites.h"
+#include "passes/transforms/training/contrib_sites.h"
 
 #include <algorithm>
 #include <optional>
@@ -26,6 +26,7 @@ struct Block {
 };
 
 using Match = std::optional<Block>;
+using NodeSet = absl::flat_hash_set<const Node*>;
 
 bool IsRelu(const Node* node) { return IsOneOf(*node, {Op::kRelu, Op::kRelu6}); }
 
@@ -43,12 +44,14 @@ bool IsTrainable(Value weights) {
 // Each of these matches backwards from `node`, which is the last of its pattern.
 class Matcher {
  public:
-  Matcher(const Graph& graph, const ControlFlow& flow) : graph_(graph), flow_(flow) {}
+  Matcher(const Graph& graph, const ControlFlow& flow, const NodeSet& ignored)
+      : graph_(graph), flow_(flow), ignored_(ignored) {}
 
   Match AtLayer(const Node& node) const {
     const std::optional<Layer> layer = IsLayerOp(node) ? Layer::Of(node) : std::nullopt;
     if (!layer || layer->dtype != DType::kFloat || !IsTrainable(node.input(1)) ||
-        flow_.OpenerOf(node) != nullptr || HasFoldedCopy(graph_, *layer)) {
+        flow_.OpenerOf(node) != nullptr || HasFoldedCopy(graph_, *layer) ||
+        ignored_.contains(&node)) {
       return std::nullopt;
     }
     return Block{.layer = &node};
@@ -137,15 +140,20 @@ class Matcher {
 
   const Graph& graph_;
   const ControlFlow& flow_;
+  const NodeSet& ignored_;
 };
 
 void AddSites(const Block& block, std::vector<QuantizerSite>& sites) {
   const absl::string_view scope = ScopeOf(block.layer->name());
-  sites.push_back({InScope(scope, "weights_quant"), block.layer->input(1), block.layer});
+  sites.push_back({.scope = InScope(scope, "weights_quant"),
+                   .value = block.layer->input(1),
+                   .range = QuantizerSite::Range::kStoredExtremes,
+                   .reader = Link{block.layer, 1},
+                   .is_weights = true});
   sites.push_back(
       {.scope = InScope(block.residual != nullptr ? ScopeOf(scope) : scope, "act_quant"),
        .value = block.activation->output(),
-       .initial_min = 0});
+       .min = 0});
   if (block.residual != nullptr) {
     sites.push_back({InScope(scope, "conv_quant"), block.bias->output()});
   }
@@ -155,22 +163,38 @@ void AddSites(const Block& block, std::vector<QuantizerSite>& sites) {
   }
 }
 
-bool IsQuantized(Value value) {
-  const Node* source =
-      Behind(value, {Op::kIdentity, Op::kReshape, Op::kBatchToSpaceND, Op::kSpaceToBatchND}).node;
-  if (source->op() == Op::kSelect) source = source->input(1).node;
-  return source->op() == Op::kFakeQuantWithMinMaxVars;
+// An unused copy keeps its quantizers if a later layer takes its names from them: one in the same
+// scope, or with the same read of the weights.
+NodeSet IgnoredLayers(const Graph& graph, const NodeList& nodes, const SkipList& skipped) {
+  const std::vector<bool> unused = UnusedCopies(graph);
+  NodeSet ignored;
+  NodeSet later_reads;
+  absl::flat_hash_set<absl::string_view> later_scopes;
+  for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+    const Node& node = **each;
+    if (!IsLayerOp(node)) continue;
+    const bool decides_names =
+        later_reads.contains(node.input(1).node) || later_scopes.contains(ScopeOf(node.name()));
+    if (skipped.Contains(node) || (unused[node.id()] && !decides_names)) {
+      ignored.insert(&node);
+    } else {
+      later_reads.insert(node.input(1).node);
+      later_scopes.insert(ScopeOf(node.name()));
+    }
+  }
+  return ignored;
 }
 
 }  // namespace
 
-LayerSites FindLayerSites(const Graph& graph, const ControlFlow& flow) {
+LayerSites FindLayerSites(const Graph& graph, const ControlFlow& flow, const SkipList& skipped) {
   // The order in which a model made its nodes is the same for training and evaluation.
   NodeList nodes = graph.Nodes();
   std::ranges::sort(nodes, {}, &Node::id);
-  const Matcher matcher(graph, flow);
+  const NodeSet ignored = IgnoredLayers(graph, nodes, skipped);
+  const Matcher matcher(graph, flow, ignored);
   LayerSites found;
-  absl::flat_hash_set<const Node*> matched;
+  NodeSet matched;
   // The longest pattern that fits a layer wins.
   for (const Matcher::Rule rule : {&Matcher::AtLateResidual, &Matcher::AtActivation,
                                    &Matcher::AtLastBias, &Matcher::AtNextLayer}) {
@@ -189,21 +213,6 @@ bool IsQuantizedArithmetic(const Node& node) {
   if ((!IsSum(node) && node.op() != Op::kMul) || node.output_type() != DType::kFloat) return false;
   if (node.uses().size() == 1 && IsRelu(node.uses().front().node)) return false;
   return IsQuantized(node.input(0)) || IsQuantized(node.input(1));
-}
-
-bool ReachesQuantizer(Value value) {
-  NodeList pending = ReadersOf(value);
-  while (!pending.empty()) {
-    const Node& reader = *pending.back();
-    pending.pop_back();
-    if (HasTrait(reader, kQuantizes)) return true;
-    if (IsOneOf(reader, {Op::kIdentity, Op::kReshape})) {
-      for (const Link& use : reader.uses()) {
-        if (use.slot == 0) pending.push_back(use.node);
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace graphfold

@@ -1,0 +1,269 @@
+"""graphfold.keras.quantize under Keras 3 and tf_keras, from `fit` to an int8 TFLite model."""
+
+import subprocess
+import sys
+
+import keras
+import keras_nets
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from keras_nets import IMAGE, block, head, samples
+from tflite_models import run_tflite, tensor_types
+
+import graphfold
+from graphfold.keras import quantize
+
+pytestmark = pytest.mark.usefixtures("engine_on_path")
+in_either_keras = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "tf_keras"])
+
+LOSS = "sparse_categorical_crossentropy"
+STEPS = 20
+BATCH = 8
+RATE = 0.05
+
+
+def seeded(net, k):
+    k.utils.set_random_seed(0)
+    return net(k)
+
+
+def small(k):
+    image = k.Input(IMAGE)
+    return k.Model(image, head(k, block(k, image, name="conv"), name="classes"))
+
+
+def compiled(model, optimizer="adam"):
+    outputs = len(getattr(model, "output_names", None) or [0])
+    model.compile(optimizer=optimizer, loss=[LOSS] * outputs if outputs > 1 else LOSS)
+    return model
+
+
+def values(variables):
+    return np.concatenate([np.ravel(each.numpy()) for each in variables])
+
+
+def history(k, trained, model):
+    """The mean loss so far, the gradients and the frozen weights of `model`, after each step."""
+    losses, weights, averages = [], [values(model.trainable_weights)], []
+
+    def record(_, logs):
+        losses.append(float(logs["loss"]))
+        weights.append(values(model.trainable_weights))
+        averages.append(values(model.non_trainable_weights))
+
+    compiled(trained, k.optimizers.SGD(RATE)).fit(
+        *samples(model, STEPS * BATCH),
+        batch_size=BATCH,
+        shuffle=False,
+        verbose=0,
+        callbacks=[k.callbacks.LambdaCallback(on_train_batch_end=record)],
+    )
+    gradients = -np.diff(weights, axis=0) / RATE
+    return {"losses": losses, "gradients": gradients, "moving averages": averages}
+
+
+def assert_exports(trainable, x, path, levels=2):
+    """The TFLite model is all integers, and within `levels` of `predict`."""
+    assert trainable.left_in_float == []
+    trainable.export_tflite(path)
+    assert tensor_types(path) <= {np.int8, np.int32, np.int64}
+    expected = tf.nest.flatten(trainable.predict(x, verbose=0))
+    for (got, level), wanted in zip(run_tflite(path, tf.nest.flatten(x)), expected, strict=True):
+        assert np.ptp(wanted) > 10 * level
+        assert np.abs(got - wanted).max() <= (levels + 0.01) * level
+
+
+@in_either_keras
+@pytest.mark.parametrize(
+    ("net", "folds", "tolerance"),
+    [
+        (keras_nets.sequential, 2, 1e-4),
+        (keras_nets.functional, 2, 1e-4),
+        (keras_nets.nested, 2, 1e-4),
+        (keras_nets.subclassed, 1, 1e-4),
+        (keras_nets.mixed, 2, 2e-2),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_trains_as_the_plain_model_until_the_delays_and_exports(k, net, folds, tolerance, tmp_path):
+    plain, model = seeded(net, k), seeded(net, k)
+    trainable = quantize(model, freeze_delay=STEPS, quant_delay=STEPS)
+    assert trainable.report.batch_norms_folded == folds
+    expected, got = history(k, plain, plain), history(k, trainable, model)
+    assert len(got["losses"]) == trainable.step.numpy() == STEPS
+    for name, wanted in expected.items():
+        error = np.abs(np.subtract(got[name], wanted)).max()
+        print(f"{name}: off by {error:.1e}")
+        assert error <= tolerance, name
+    assert_exports(trainable, samples(model, 32)[0], tmp_path / "model.tflite")
+
+
+def test_importing_graphfold_imports_no_tensorflow():
+    code = "import sys, graphfold; graphfold.keras.quantize; print(sorted(sys.modules))"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "'graphfold.keras'" in modules
+    assert "'tensorflow'" not in modules and "'keras'" not in modules
+
+
+@in_either_keras
+def test_freezes_rounds_and_validates_without_learning(k):
+    model = compiled(seeded(small, k))
+    x, y = samples(model, 32)
+    model.fit(x, y, verbose=0)
+    trainable = quantize(model, freeze_delay=2, quant_delay=1, weight_bits=2)
+    trainable.compile(optimizer="sgd", loss=LOSS, metrics=["accuracy"])
+    assert np.allclose(trainable.predict(x, verbose=0), model(x), atol=1e-6)
+
+    averages = [values(model.non_trainable_weights)]
+    record = k.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: averages.append(values(model.non_trainable_weights))
+    )
+    logs = trainable.fit(x, y, epochs=4, validation_data=(x, y), verbose=0, callbacks=[record])
+    assert np.diff(averages, axis=0).any(axis=1).tolist() == [True, True, False, False]
+    assert set(logs.history) == {"loss", "accuracy", "val_loss", "val_accuracy"}
+
+    state = values(trainable.weights)
+    assert trainable.evaluate(x, y, verbose=0)[0] == pytest.approx(logs.history["val_loss"][-1])
+    predicted = trainable.predict(x, verbose=0)
+    assert np.array_equal(values(trainable.weights), state)
+    # Once frozen, training rounds as inference does, and two bits show.
+    from_float = np.abs(predicted - model(x)).max()
+    assert np.abs(predicted - trainable(x, training=True)).max() < from_float / 4
+
+
+@pytest.mark.parametrize(
+    ("k", "name"),
+    [(keras, "run.weights.h5"), (keras, "run.keras"), (tf_keras, "run")],
+    ids=["keras3", "keras3-archive", "tf_keras"],
+)
+def test_saved_weights_resume_a_run(k, name, tmp_path):
+    def start(adapts):
+        scaling = k.layers.Normalization()
+        model = k.Sequential([k.Input(IMAGE), scaling, small(k)])
+        if adapts:
+            scaling.adapt(3 * x + 1)
+        return compiled(quantize(model, freeze_delay=3, quant_delay=1))
+
+    x, y = samples(None, 32)
+    path = str(tmp_path / name)
+    first, second = start(adapts=True), start(adapts=False)
+    saver = k.callbacks.ModelCheckpoint(path, save_weights_only=not name.endswith(".keras"))
+    first.fit(x, y, epochs=2, shuffle=False, verbose=0, callbacks=[saver])
+    second.load_weights(path)
+    assert second.step.numpy() == 2
+    for each in (first, second):
+        each.fit(x, y, epochs=2, shuffle=False, verbose=0)
+    assert np.array_equal(values(first.weights), values(second.weights))
+
+
+@in_either_keras
+def test_skipped_layers_are_listed_and_stay_in_float(k, tmp_path, capsys):
+    model = seeded(keras_nets.sequential, k)
+    trainable = compiled(quantize(model, skip=["classes", model.get_layer("late_norm")]))
+    assert {each.node.split("/")[1] for each in trainable.left_in_float} == {"classes", "late_norm"}
+    assert "classes/MatMul (MatMul): It is skipped on request." in capsys.readouterr().out
+    x, y = samples(model, 32)
+    trainable.fit(x, y, batch_size=BATCH, verbose=0)
+    path = tmp_path / "model.tflite"
+    with pytest.raises(graphfold.ModelError, match="classes/MatMul"):
+        trainable.export_tflite(path)
+    assert not path.exists()
+    trainable.export_tflite(path, allow_float=True)
+    assert np.allclose(run_tflite(path, [x])[0][0], trainable.predict(x, verbose=0), atol=0.02)
+
+
+def test_names_an_op_without_an_int8_kernel(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, "softplus", name="dense")])
+    trainable = quantize(model)
+    assert [(each.op, each.reason) for each in trainable.left_in_float] == [
+        ("Softplus", "TFLite has no int8 kernel for it.")
+    ]
+    with pytest.raises(graphfold.ModelError, match="no ranges yet"):
+        trainable.export_tflite(tmp_path / "model.tflite")
+    trainable(np.ones((2, 3)), training=True)
+    with pytest.raises(graphfold.ModelError, match="dense/Softplus"):
+        trainable.export_tflite(tmp_path / "model.tflite")
+
+
+@in_either_keras
+def test_the_usual_layers_and_activations_need_no_float_op(k, tmp_path):
+    k.utils.set_random_seed(0)
+    layers = k.layers
+    image, words = k.Input(IMAGE, name="image"), k.Input((5,), dtype="int32", name="words")
+    x = layers.Conv2D(4, 1)(layers.Rescaling(0.5)(image))
+    rows = layers.Reshape((36, 4))(x)
+    activations = ("sigmoid", "tanh", "gelu", "elu", "hard_sigmoid", "log_softmax")
+    outputs = {
+        name: layers.Activation(getattr(k.activations, name, None) or tf.nn.log_softmax)(x)
+        for name in activations
+    }
+    outputs |= {
+        "leaky": layers.LeakyReLU()(x),
+        "prelu": layers.PReLU(k.initializers.Constant(0.2))(x),
+        "pools": layers.MaxPooling2D()(layers.AveragePooling2D(3, 1)(layers.ZeroPadding2D()(x))),
+        "nearest": layers.UpSampling2D()(x),
+        "bilinear": layers.UpSampling2D(interpolation="bilinear")(x),
+        "transposed": layers.Conv2DTranspose(2, 2, strides=2, activation="relu")(x),
+        "atrous": layers.BatchNormalization()(layers.Conv2D(2, 3, dilation_rate=2)(x)),
+        "separable": layers.SeparableConv2D(2, 3)(x),
+        "depthwise": layers.DepthwiseConv1D(3, activation="relu")(rows),
+        "dense": layers.Dense(2, activation="relu")(rows),
+        "embedding": layers.Embedding(7, 4)(words),
+    }
+    trainable = quantize(k.Model([image, words], outputs))
+    x = [samples(None, 8)[0], np.arange(40, dtype=np.int32).reshape(8, 5) % 7]
+    trainable({"words": x[1], "image": x[0]}, training=True)
+    path = tmp_path / "model.tflite"
+    assert_exports(trainable, x, path, levels=4)
+    signature = tf.lite.Interpreter(str(path)).get_signature_list()["serving_default"]
+    assert signature == {"inputs": ["image", "words"], "outputs": sorted(outputs)}
+
+
+def test_learns_the_ranges_of_a_model_that_computes_otherwise_in_training(tmp_path):
+    class Net(keras.Model):
+        def call(self, x, training=False):
+            if training:
+                x = x * 100.0
+            return x * 3.0
+
+    trainable = quantize(Net(), input_signature=tf.TensorSpec((None, 2)))
+    x = np.linspace(-1, 1, 16, dtype=np.float32).reshape(8, 2)
+    trainable(x, training=True)
+    assert np.allclose(trainable.predict(x, verbose=0), 3 * x, atol=0.03)
+    assert_exports(trainable, x, tmp_path / "model.tflite")
+
+
+def test_compile_takes_in_a_layer_that_was_unfrozen():
+    model = seeded(small, keras)
+    model.trainable = False
+    trainable = quantize(model)
+    model.trainable = True
+    before = values(model.non_trainable_weights)
+    compiled(trainable).fit(*samples(model, BATCH), verbose=0)
+    assert np.all(values(model.non_trainable_weights) != before)
+
+
+def test_refuses_what_it_cannot_take():
+    @tf.custom_gradient
+    def reverse(x):
+        return tf.identity(x), lambda upstream: -upstream
+
+    class Net(keras.Model):
+        def call(self, x):
+            return reverse(x)
+
+    with pytest.raises(TypeError, match="takes a Keras model"):
+        quantize("model.keras")
+    with pytest.raises(graphfold.ModelError, match="input_signature="):
+        quantize(Net())
+    with pytest.raises(graphfold.ModelError, match="custom_gradient"):
+        quantize(Net(), input_signature=[tf.TensorSpec((None, 2))])
+    model = small(keras)
+    with pytest.raises(ValueError, match="Did you mean 'classes'"):
+        quantize(model, skip="clases")
+    with pytest.raises(TypeError, match="freeze_delay must be an integer"):
+        quantize(model, freeze_delay=0.5)
+    with pytest.raises(graphfold.InvalidRequestError, match="from 2 to 16"):
+        quantize(model, weight_bits=1)
