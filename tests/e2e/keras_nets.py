@@ -17,6 +17,13 @@ def head(k, x, name=None):
     return k.layers.Dense(CLASSES, activation="softmax", name=name)(pooled)
 
 
+def dropout(k):
+    """By default the masks of tf_keras depend on how often the layer has been traced."""
+    if k.__name__ == "tf_keras":
+        return k.layers.Dropout(0.25, seed=1, force_generator=True)
+    return k.layers.Dropout(0.25, seed=1)
+
+
 def sequential(k):
     """With dropout, regularizers, a Conv1D, and a batch norm that cannot be folded."""
     return k.Sequential(
@@ -26,7 +33,7 @@ def sequential(k):
             k.layers.BatchNormalization(momentum=0.8, name="norm"),
             k.layers.Activation("relu", activity_regularizer=k.regularizers.L1(0.01)),
             k.layers.BatchNormalization(momentum=0.8, name="late_norm"),
-            k.layers.Dropout(0.25, seed=1),
+            dropout(k),
             k.layers.Reshape((16, 4)),
             k.layers.Conv1D(4, 3, name="conv1d"),
             k.layers.BatchNormalization(momentum=0.8),
@@ -42,7 +49,7 @@ def functional(k):
     left, right = k.Input(IMAGE, name="left"), k.Input(IMAGE, name="right")
     conv, norm = k.layers.Conv2D(4, 3, padding="same"), k.layers.BatchNormalization(momentum=0.8)
     a, b = (k.layers.ReLU()(norm(conv(each))) for each in (left, right))
-    joined = k.layers.AveragePooling2D()(k.layers.Concatenate()([a, b]))
+    joined = k.layers.AveragePooling2D(2)(k.layers.Concatenate()([a, b]))
     outputs = [head(k, joined, "joined"), head(k, k.layers.Add()([a, b]), "added")]
     return k.Model([left, right], outputs)
 

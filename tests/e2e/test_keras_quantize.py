@@ -53,7 +53,11 @@ def history(k, trained, model):
         weights.append(values(model.trainable_weights))
         averages.append(values(model.non_trainable_weights))
 
-    compiled(trained, k.optimizers.SGD(RATE)).fit(
+    optimizer = k.optimizers.SGD(RATE)
+    if model.dtype_policy.name == "mixed_float16":
+        # Near the largest scale, the two would overflow in different steps.
+        optimizer = k.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=256.0)
+    compiled(trained, optimizer).fit(
         *samples(model, STEPS * BATCH),
         batch_size=BATCH,
         shuffle=False,

@@ -13,7 +13,7 @@ namespace {
 
 // TensorFlow has dozens, and all say so in their names.
 bool DrawsRandomNumbers(const Node& node) {
-  return absl::StrContains(node.op_name(), "Random") ||
+  return absl::StrContains(node.op_name(), "Random") || absl::StartsWith(node.op_name(), "Rng") ||
          absl::StrContains(node.op_name(), "TruncatedNormal");
 }
 

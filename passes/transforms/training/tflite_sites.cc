@@ -230,11 +230,13 @@ class Planner {
     if (!is_layer && KernelOf(node) != Int8Kernel::kArithmetic) return node;
     const Node* last = &node;
     const Node* next = NextOp(*last, is_layer);
-    if (is_layer && next != nullptr && IsBias(*next)) {
+    if (is_layer && next != nullptr && IsBias(*next, node)) {
       last = next;
       fused_.insert(last);
       next = NextOp(*last, is_layer);
     }
+    // The converter leaves the Relu outside a transposed convolution whose bias is zero.
+    if (node.op() == Op::kConv2DBackpropInput) return *last;
     if (next != nullptr && IsOneOf(*next, {Op::kRelu, Op::kRelu6})) {
       last = next;
       fused_.insert(last);
@@ -259,13 +261,15 @@ class Planner {
            (form.kind != LayerForm::Kind::kMatrix || shapes_.RankOf(layer.input(1)) == 2);
   }
 
-  bool IsBias(const Node& sum) const {
+  bool IsBias(const Node& sum, const Node& layer) const {
     if (sum.op() == Op::kBiasAdd) return IsParameter(sum.input(1));
     if (!IsSum(sum)) return false;
-    return std::ranges::any_of(sum.inputs(), [this](const Input& input) {
+    const bool is_convolution = IsOneOf(layer, {Op::kConv2D, Op::kDepthwiseConv2dNative});
+    return std::ranges::any_of(sum.inputs(), [&](const Input& input) {
       const PartialShape shape = shapes_.Of(input);
-      return IsParameter(input) && shape &&
-             (shape->empty() || ElementCount(*shape) == shape->back());
+      if (!IsParameter(input) || !shape) return false;
+      return shape->size() == 1 ||
+             (is_convolution && shape->size() == 4 && ElementCount(*shape) == shape->back());
     });
   }
 

@@ -10,9 +10,9 @@ from tensorflow.core.framework.variable_pb2 import VariableDef
 
 from graphfold.calls import optimize
 from graphfold.errors import ModelError
-from graphfold.keras.gradients import compile_grouped_gradients
 from graphfold.keras.inputs import Inputs
 from graphfold.keras.options import STEP, Options
+from graphfold.keras.portability import mend_uncompiled
 from graphfold.keras.tracing import Trace, make_constant, trace
 from graphfold.v1.report_pb2 import Report
 
@@ -60,7 +60,7 @@ class Form:
 class Forms:
     """
     Attributes:
-        unrounded: The inference form's trace as it is, for use while there are no ranges.
+        unrounded: The inference form before the training passes, for use while there are no ranges.
         observer: If the training form cannot learn the ranges of the inference form, the inference
             form with updates of its ranges. It then runs in each step as well.
     """
@@ -90,12 +90,12 @@ def forms_of(model: Any, inputs: Inputs, options: Options) -> Forms:
                 f"cannot skip {layer.name!r}: the model does not call it, or only inside a "
                 "tf.function. Skip the layer that calls that function"
             )
-    training = _rewritten(for_training, options, is_training=True, learns=True)
-    inference = _rewritten(for_inference, options, is_training=False, learns=False)
-    unrounded = Form(for_inference, for_inference.graph_def, {}, Report())
+    training = _quantized(for_training, options, is_training=True, learns=True)
+    inference = _quantized(for_inference, options, is_training=False, learns=False)
+    unrounded = _rewritten(for_inference, options, [])
     if _agree(training, inference):
         return Forms(training, inference, unrounded, None)
-    observer = _rewritten(for_inference, options, is_training=False, learns=True)
+    observer = _quantized(for_inference, options, is_training=False, learns=True)
     if unknown := [name for name in inference.ranges if name not in observer.ranges]:
         raise ModelError(f"training cannot learn the range {unknown[0]!r}; skip its layer")
     inference, observer = (replace(each, prefix=_OBSERVED) for each in (inference, observer))
@@ -119,7 +119,7 @@ def _agree(training: Form, inference: Form) -> bool:
     return needed <= learned and kinds(learned - needed).isdisjoint(kinds(needed))
 
 
-def _rewritten(traced: Trace, options: Options, is_training: bool, learns: bool) -> Form:
+def _quantized(traced: Trace, options: Options, is_training: bool, learns: bool) -> Form:
     nodes = traced.graph_def.node
     # A layer that only hands its input on has no node.
     scopes = [
@@ -128,20 +128,23 @@ def _rewritten(traced: Trace, options: Options, is_training: bool, learns: bool)
         if any(node.name.startswith(f"{scope}/") for node in nodes)
     ]
     passes = [
-        "inline_functions",
         *(() if is_training else _casts_to_float(traced.graph_def)),
         options.fold(is_training, scopes),
         options.fake_quant(learns, scopes),
     ]
+    return _rewritten(traced, options, passes)
+
+
+def _rewritten(traced: Trace, options: Options, passes: list[str]) -> Form:
     meta_graph, report = optimize(
         tf.compat.v1.MetaGraphDef(graph_def=traced.graph_def),
         server=options.server,
         outputs=traced.outputs,
-        passes=" ".join(passes),
+        passes=" ".join(["inline_functions", *passes]),
         diffs=False,
         progress=False,
     )
-    compile_grouped_gradients(traced.graph_def, meta_graph.graph_def)
+    mend_uncompiled(meta_graph.graph_def, traced.compiled)
     return Form(traced, meta_graph.graph_def, _take_initializers(meta_graph), report)
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from graphfold.errors import ModelError
-from graphfold.keras.gradients import make_gradients_portable
 from graphfold.keras.inputs import Inputs
 from graphfold.keras.options import STEP
+from graphfold.keras.portability import make_gradients_portable, release_calls
 
 # What Keras hangs on an output for its loss to find.
 _ANNOTATIONS = ("_keras_logits", "_keras_mask")
@@ -24,6 +24,8 @@ class Trace:
 
     Attributes:
         graph_def: It has a VarHandleOp for each variable, and one for the step.
+        function: While it lives, TensorFlow keeps the functions that the graph names.
+        compiled: The nodes of those that XLA was to compile.
         resources: By node, the variable or the handle of a table that it stands for.
         structure: The model's outputs, with the place in `outputs` for each tensor.
         annotations: For each output, its annotations by attribute.
@@ -32,6 +34,8 @@ class Trace:
     """
 
     graph_def: Any
+    function: Any
+    compiled: list[str]
     resources: dict[str, Any]
     inputs: list[str]
     outputs: list[str]
@@ -81,7 +85,8 @@ def trace(model: Any, inputs: Inputs, training: bool, skipped_layers: Sequence[A
     function = tf.function(call, autograph=False).get_concrete_function(*inputs.specs)
     graph_def = function.graph.as_graph_def()
     make_gradients_portable(graph_def)
-    return Trace(graph_def, _declare_captures(function, graph_def), **found)
+    compiled = release_calls(graph_def)
+    return Trace(graph_def, function, compiled, _declare_captures(function, graph_def), **found)
 
 
 def _call(model: Any, batch: Any, training: bool) -> Any:

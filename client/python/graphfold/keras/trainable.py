@@ -159,7 +159,10 @@ class _QuantizedModel(_EitherModel):
             optimizer.build(self.trainable_variables)
         status = super().load_weights(*args, **kwargs)
         # A layer such as Normalization computes with constants that it makes of its weights.
-        if any(hasattr(layer, "adapt") for layer in layers_of(self.model)):
+        adapted = [layer for layer in layers_of(self.model) if hasattr(layer, "adapt")]
+        for layer in adapted:
+            layer.finalize_state()
+        if adapted:
             self._runner.retrace()
             self.train_function = self.test_function = self.predict_function = None
         return status
