@@ -34,10 +34,24 @@ int64_t ElementsOf(const PartialShape& shape) {
   return shape ? ElementCount(*shape).value_or(kUnknownSize) : kUnknownSize;
 }
 
+// An int8 op has no form of its own, since nothing may fold into it.
+const LayerForm& FormOf(const Node& node) {
+  switch (node.op()) {
+    case Op::kQuantizedConv2DWithBiasAndRequantize:
+    case Op::kQuantizedConv2DWithBiasAndReluAndRequantize:
+    case Op::kQuantizedConv2DWithBiasSumAndReluAndRequantize:
+      return RecordOf(Op::kConv2D).layer;
+    case Op::kQuantizedDepthwiseConv2DWithBiasAndReluAndRequantize:
+      return RecordOf(Op::kDepthwiseConv2dNative).layer;
+    default:
+      return RecordOf(node.op()).layer;
+  }
+}
+
 // Negative if they are not known.
 int64_t MultiplyAdds(const Operands& in, const PartialShape& output) {
   using Kind = LayerForm::Kind;
-  const LayerForm& form = RecordOf(in.node.op()).layer;
+  const LayerForm& form = FormOf(in.node);
   if (form.kind == Kind::kNone) return 0;
   if (in.node.op() == Op::kEinsum) return MultiplySizes(ElementsOf(output), EinsumTerms(in));
   if (!in.shape(1) || in.shape(1)->size() < 2) return kUnknownSize;
@@ -146,9 +160,11 @@ class Estimator {
     const bool only_hands_on =
         HasTrait(node, kPassesInput | kReshapes | kControlFlow) || node.op() == Op::kIdentityN;
     // Sizes and flags are no activations.
-    if (!runs_functions && (only_hands_on || node.fed() || !IsFloating(node.output_type()))) return;
-    const int ports =
-        HasTrait(node, kBatchNorm) ? 1 : std::min(node.output_count().value_or(1), 1024);
+    const bool is_activation = IsFloating(node.output_type()) || HasTrait(node, kQuantizes);
+    if (!runs_functions && (only_hands_on || node.fed() || !is_activation)) return;
+    const int ports = HasTrait(node, kBatchNorm | kQuantizes)
+                          ? 1
+                          : std::min(node.output_count().value_or(1), 1024);
     int64_t bytes = 0;
     for (int port = 0; port < ports; ++port) {
       const auto width = static_cast<int64_t>(SizeOf(node.output_type(port)));
