@@ -26,6 +26,7 @@ constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kTileColumns = kTileVectors * kLanes;
 // The left rows of a tile stay in the first cache, and the block of the right matrix in the second.
 constexpr int64_t kBlockTerms = 256;
+constexpr int64_t kRowsAhead = 4;
 
 // Adds `terms` products to each sum of a tile, or starts the sums with them.
 template <int kVectors>
@@ -86,11 +87,11 @@ void Pack(const MatrixView& right, int64_t row, int64_t columns, int64_t panel_s
   }
 }
 
-// With few rows on the left, waiting for the weights would take as long as multiplying by them.
-void Prefetch(const MatrixView& right, int64_t row, int64_t columns) {
+// Rows lie too far apart for the CPU to foresee them. GCC drops a call that only prefetches.
+HWY_INLINE void Prefetch(const MatrixView& right, int64_t row, int64_t columns) {
   constexpr int64_t kFloatsInLine = 16;
   for (int64_t column = 0; column < columns && right.column_stride == 1; column += kFloatsInLine)
-    __builtin_prefetch(right.At(row, column), 0, 2);
+    __builtin_prefetch(right.At(row, column));
 }
 
 }  // namespace
@@ -106,23 +107,19 @@ void MultiplyBlock(const ProductSizes& block, int64_t first_row, int64_t first_c
   size_t room = storage.size() * sizeof(float);
   auto* panels = static_cast<float*>(std::align(kLanes * sizeof(float), 1, start, room));
   const MatrixView weights = {right.At(0, first_column), right.row_stride, right.column_stride};
-  const int64_t rows_per_tile =
-      hwy::DivCeil(kBlockTerms, panel_count * hwy::DivCeil(block.rows, kTileRows));
   float strip[kTileRows * kBlockTerms] = {};
   for (int64_t done = 0; done < block.terms && cancellation.Check().ok(); done += kBlockTerms) {
     const int64_t terms = std::min(kBlockTerms, block.terms - done);
-    for (int64_t term = 0; term < terms; ++term)
+    for (int64_t term = 0; term < terms; ++term) {
+      Prefetch(weights, std::min(done + term + kRowsAhead, block.terms - 1), block.columns);
       Pack(weights, done + term, block.columns, panel_size, panels + term * kTileColumns);
-    int64_t ahead = done + terms;
-    const int64_t next_end = std::min(ahead + kBlockTerms, block.terms);
+    }
     for (int64_t row = 0; row < block.rows; row += kTileRows) {
       const int64_t rows = std::min(kTileRows, block.rows - row);
       for (int64_t i = 0; i < rows; ++i)
         left(first_row + row + i, done, terms, strip + i * kBlockTerms);
       for (int64_t column = 0; column < block.columns; column += kTileColumns) {
         const int64_t columns = std::min(kTileColumns, block.columns - column);
-        for (int64_t i = 0; i < rows_per_tile && ahead < next_end; ++i, ++ahead)
-          Prefetch(weights, ahead, block.columns);
         AddToPartOfTile(strip, panels + column / kTileColumns * panel_size,
                         {rows, terms, columns, block.out_stride}, done == 0,
                         out + row * block.out_stride + column);

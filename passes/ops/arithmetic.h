@@ -62,6 +62,14 @@ constexpr Arithmetic Wrapping(Function function) {
   return arithmetic;
 }
 
+// For a single sum, difference or product, whose double rounds to the same float.
+template <typename Function>
+constexpr Arithmetic RoundingOnce(Function function) {
+  Arithmetic arithmetic = Wrapping(function);
+  arithmetic.floats = OnFloats<Function, float>;
+  return arithmetic;
+}
+
 // For an op that rounds in no type.
 template <typename Function>
 constexpr Arithmetic Exact(Function) {

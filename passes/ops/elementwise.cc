@@ -269,11 +269,11 @@ std::vector<OpRecord> ElementwiseOps() {
   constexpr Crossing kPositiveScales = {Crossing::kSameAxes, Crossing::kPositiveScale};
   // clang-format off
   return {
-      Binary({kAdd, kAddV2}, Wrapping(std::plus<>()), kAdds | kAffine | kCommutative,
+      Binary({kAdd, kAddV2}, RoundingOnce(std::plus<>()), kAdds | kAffine | kCommutative,
              shape::SizeArithmetic<AddSizes>, {Crossing::kSum}),
-      Binary({kSub}, Wrapping(std::minus<>()), kAffine,
+      Binary({kSub}, RoundingOnce(std::minus<>()), kAffine,
              shape::SizeArithmetic<shape::SubtractSizes>),
-      Binary({kMul}, Wrapping(std::multiplies<>()), kAffine | kCommutative | kKeepsRoot,
+      Binary({kMul}, RoundingOnce(std::multiplies<>()), kAffine | kCommutative | kKeepsRoot,
              shape::SizeArithmetic<MultiplySizes>),
       Binary({kDiv, kRealDiv}, WithWhole(GF_REAL(a / b), Quotient),
              kDivides | kAffine | kKeepsRoot),
@@ -341,7 +341,7 @@ std::vector<OpRecord> ElementwiseOps() {
        evaluate::Select},
       // The bias runs along the channels, which need not be the last axis.
       WithAxes({AxisForm::kDataFormat},
-               {{kBiasAdd}, kAffine, SameShape, evaluate::Elementwise, Wrapping(std::plus<>())}),
+               {{kBiasAdd}, kAffine, SameShape, evaluate::Elementwise, RoundingOnce(std::plus<>())}),
       {{kBiasAddV1}, kAffine, SameShape},
       {{kBitcast}, kMayAlias},
   };

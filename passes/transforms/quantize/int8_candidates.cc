@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "passes/analysis/patterns.h"
+#include "passes/transforms/affine/layers.h"
 
 namespace graphfold {
 namespace {
@@ -40,6 +41,13 @@ Rounding RoundingFor(const Int8Layer& layer, Int8Cpu cpu) {
     rounding.least_steps.push_back(reach / layer.input_format.step() / kMostBiasSteps);
   }
   return rounding;
+}
+
+void CorrectForDrift(const ValueStatistics& input, Int8Layer& layer) {
+  const std::vector<double> drift = RoundingDrift(input, layer.input_format.grid());
+  const std::vector<double> added = Layer::Of(*layer.node)->ResponseTo(*layer.weights, drift);
+  for (size_t i = 0; i < added.size(); ++i)
+    layer.bias_correction[i] -= static_cast<float>(added[i]);
 }
 
 bool AreAlike(const Int8Layer& a, const Int8Layer& b) {
@@ -116,8 +124,8 @@ class Finder {
       if (std::ranges::count_if(found_.layers, is_original) != 1) continue;
       const auto original = std::ranges::find_if(found_.layers, is_original);
       Int8Layer copy = *original;
-      std::tie(copy.node, copy.sum, copy.last) =
-          std::tie(matched->node, matched->sum, matched->last);
+      std::tie(copy.node, copy.bias_add, copy.sum, copy.last) =
+          std::tie(matched->node, matched->bias_add, matched->sum, matched->last);
       std::tie(copy.input, copy.summand) = std::tie(matched->input, matched->summand);
       copy.padding = matched->padding;
       found_.copies.push_back(
@@ -174,9 +182,11 @@ class Finder {
     const Resources& resources = context_.resources();
     GF_ASSIGN_OR_RETURN(layer.rounded,
                         ChannelWeights::Of(*layer.weights, RoundingFor(layer, cpu_), resources));
-    GF_ASSIGN_OR_RETURN(layer.bias_correction,
-                        BiasCorrection(*layer.node, *layer.weights, *layer.rounded,
-                                       StatisticsOf(layer.node->input(0)).means, resources));
+    const ValueStatistics& input = StatisticsOf(layer.node->input(0));
+    GF_ASSIGN_OR_RETURN(
+        layer.bias_correction,
+        BiasCorrection(*layer.node, *layer.weights, *layer.rounded, input.means, resources));
+    if (!layer.bias_correction.empty()) CorrectForDrift(input, layer);
     layer.bias_correction.resize(layer.bias.size());
     return absl::OkStatus();
   }

@@ -65,7 +65,7 @@ void TakeBias(Int8Layer& layer, Constants& constants) {
   const std::optional<Tensor> bias = FreeConstant(next->input(is_first ? 1 : 0), constants);
   if (!bias || bias->shape() != Shape{std::ssize(layer.bias)} || !AreFinite(*bias)) return;
   layer.bias = *bias->Doubles();
-  layer.last = next;
+  layer.bias_add = layer.last = next;
 }
 
 // TensorFlow's op writes its result over the summand, so all other readers must have run.

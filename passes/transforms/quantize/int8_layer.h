@@ -33,6 +33,7 @@ struct Int8Layer {
 
   // The convolution, MatMul or pool.
   const Node* node = nullptr;
+  const Node* bias_add = nullptr;
   const Node* sum = nullptr;
   const Node* last = nullptr;
   // The data before any Pad, and the other operand of the sum.
@@ -56,7 +57,7 @@ struct Int8Layer {
   double output_size = 0;
 
   std::optional<ChannelWeights> rounded;
-  // Added to the bias, this takes away what rounding the weights adds on average.
+  // Added to the bias, this takes away what rounding the input and the weights adds on average.
   std::vector<float> bias_correction;
 };
 

@@ -1,16 +1,20 @@
 #include "passes/transforms/quantize/int8_search.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
 namespace graphfold {
 namespace {
 
-// Each layer is measured by itself on the worst samples: on as many as take this many
-// multiply-adds, but on one at least.
-constexpr double kSurveyProducts = 1e11;
+// A survey of the layers takes about this many multiply-adds. That may allow several samples, or
+// only one measurement for several layers.
+constexpr double kSurveyProducts = 3e10;
 constexpr double kMostSurveys = 4;
+constexpr double kMostGroups = 128;
+// The layers of a group with this share of all noise are then measured one by one.
+constexpr double kLoudShare = 0.1;
 // A sample that holds by so many decibels still does once more layers stay in float.
 constexpr double kSafeMargin = 3;
 
@@ -41,6 +45,8 @@ class Search {
   }
 
  private:
+  using Group = NoiseMeter::Group;
+
   struct Measurement {
     Noise noise;
     // The plan only ever shrinks, so its size tells whether this is still true of it.
@@ -63,21 +69,47 @@ class Search {
   }
 
   absl::Status Survey(absl::Span<const size_t> worst_first) {
-    const std::vector<const Int8Layer*>& layers = choice_.plan.layers();
+    const Group layers = choice_.plan.layers();
     if (layers.empty()) return absl::OkStatus();
     double products = 1;
     for (size_t i = 0; i < layers.size(); ++i)
       products += layers[i]->products * static_cast<double>(i + 1);
-    const auto count =
-        static_cast<size_t>(std::clamp(kSurveyProducts / products, 1.0, kMostSurveys));
-    const absl::Span<const size_t> samples = worst_first.subspan(0, count);
+    const double surveys = std::clamp(kSurveyProducts / products, 1.0, kMostSurveys);
+    const absl::Span<const size_t> samples = worst_first.subspan(0, static_cast<size_t>(surveys));
+    const auto group_size = static_cast<size_t>(std::ceil(
+        std::max(products / kSurveyProducts, static_cast<double>(layers.size()) / kMostGroups)));
+    std::vector<Group> groups;
+    for (size_t i = 0; i < layers.size(); i += group_size)
+      groups.push_back(layers.subspan(i, group_size));
+    GF_RETURN_IF_ERROR(MeasureGroups(groups, samples));
+
+    const double loud = kLoudShare * RatioOf(layers);
+    std::vector<Group> singles;
+    for (const Group group : groups) {
+      if (group.size() == 1 || RatioOf(group) < loud) continue;
+      for (size_t i = 0; i < group.size(); ++i) singles.push_back(group.subspan(i, 1));
+    }
+    return singles.empty() ? absl::OkStatus() : MeasureGroups(singles, samples);
+  }
+
+  // The layers of a group get equal parts of its noise.
+  absl::Status MeasureGroups(absl::Span<const Group> groups, absl::Span<const size_t> samples) {
+    std::vector<double> sums(groups.size());
     for (const size_t sample : samples) {
-      GF_ASSIGN_OR_RETURN(const std::vector<double> ratios,
-                          meter_.MeasureEach(choice_.plan, sample));
-      for (size_t i = 0; i < layers.size(); ++i)
-        choice_.ratios[layers[i]] += ratios[i] / static_cast<double>(samples.size());
+      GF_ASSIGN_OR_RETURN(const std::vector<double> ratios, meter_.MeasureEach(groups, sample));
+      std::ranges::transform(sums, ratios, sums.begin(), std::plus<>());
+    }
+    for (size_t i = 0; i < groups.size(); ++i) {
+      for (const Int8Layer* layer : groups[i])
+        choice_.ratios[layer] = sums[i] / static_cast<double>(samples.size() * groups[i].size());
     }
     return absl::OkStatus();
+  }
+
+  double RatioOf(Group layers) const {
+    double sum = 0;
+    for (const Int8Layer* layer : layers) sum += choice_.ratios.at(layer);
+    return sum;
   }
 
   // Finds by bisection how many more must go for this sample.

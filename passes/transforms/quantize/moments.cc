@@ -162,7 +162,10 @@ class Estimator {
     if (node.op() == Op::kRelu) return Clipped(*x, Interval().low);
     if (node.op() == Op::kRelu6) return Clipped(*x, 6);
     if (HasTrait(node, kAdds) && is_known(node.input(1))) return Summed(*x, *Find(node.input(1)));
-    return MixesPixels(node) ? std::optional(*x) : std::nullopt;
+    if (!MixesPixels(node)) return std::nullopt;
+    // A mean over a whole picture varies much less than its pixels.
+    const bool averages = node.op() == Op::kMean || node.op() == Op::kAvgPool;
+    return averages ? Estimate{x->moments} : *x;
   }
 
   // Whether each output is about one of the values of its channel, as in a pool or a resize.

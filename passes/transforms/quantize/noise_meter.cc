@@ -11,8 +11,6 @@
 namespace graphfold {
 namespace {
 
-// Each measurement of a layer runs all that comes after it.
-constexpr size_t kMostMeasurements = 128;
 constexpr double kEndless = std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -61,13 +59,16 @@ class NoiseMeter::Rounder final : public Observer {
  public:
   Rounder(const NoiseMeter& meter, const Int8Plan& plan) : meter_(meter), plan_(plan) {
     for (const Int8Layer* layer : plan.layers()) {
-      for (const Node* node : {layer->node, layer->sum, layer->last}) layer_of_[node] = layer;
+      for (const Node* node : {layer->node, layer->bias_add, layer->sum, layer->last})
+        layer_of_[node] = layer;
     }
   }
 
   absl::Status BeforeNode(const Node& node, std::vector<Tensor>& inputs) override {
     const Int8Layer* layer = LayerOf(node);
     if (layer == nullptr) return absl::OkStatus();
+    if (&node == layer->bias_add)
+      return Shift(layer->bias_correction, inputs[node.input(0).node == layer->node ? 1 : 0]);
     if (&node == layer->sum && !plan_.Gives(layer->summand, layer->summand_format))
       return Snap(layer->summand_format, inputs[node.input(0) == layer->summand ? 0 : 1]);
     if (&node != layer->node) return absl::OkStatus();
@@ -79,7 +80,7 @@ class NoiseMeter::Rounder final : public Observer {
   absl::Status AfterNode(const Node& node, std::vector<Tensor>& outputs) override {
     const Int8Layer* layer = LayerOf(node);
     if (layer == nullptr) return absl::OkStatus();
-    if (&node == layer->node && !layer->is_pool())
+    if (&node == layer->node && !layer->is_pool() && layer->bias_add == nullptr)
       GF_RETURN_IF_ERROR(Shift(layer->bias_correction, outputs[0]));
     return &node == layer->last ? Snap(plan_.OutputFormatOf(*layer), outputs[0]) : absl::OkStatus();
   }
@@ -122,25 +123,25 @@ class NoiseMeter::Rounder final : public Observer {
 // Follows a float run, and at each group of layers starts a noisy one from the values at hand.
 class NoiseMeter::Brancher final : public Observer {
  public:
-  Brancher(const NoiseMeter& meter, const Int8Plan& plan, size_t sample)
+  Brancher(const NoiseMeter& meter, absl::Span<const Group> groups, size_t sample)
       : meter_(meter),
-        plan_(plan),
+        groups_(groups),
         sample_(sample),
-        group_size_(1 + plan.layers().size() / (kMostMeasurements + 1)),
         at_hand_(meter.samples_[sample]),
-        ratios_(plan.layers().size()) {
-    for (size_t i = 0; i < plan.layers().size(); ++i) unmeasured_[plan.layers()[i]->node] = i;
+        ratios_(groups.size()) {
+    for (size_t i = 0; i < groups.size(); ++i) {
+      for (const Int8Layer* layer : groups[i]) unmeasured_[layer->node] = i;
+    }
   }
 
   absl::Status BeforeNode(const Node& node, std::vector<Tensor>&) override {
     const auto found = unmeasured_.find(&node);
     if (found == unmeasured_.end()) return absl::OkStatus();
-    const size_t first = found->second / group_size_ * group_size_;
-    const auto group = absl::MakeSpan(plan_.layers()).subspan(first, group_size_);
+    const Group group = groups_[found->second];
     GF_ASSIGN_OR_RETURN(
         const Noise noise,
         meter_.MeasureFrom(at_hand_, Int8Plan({group.begin(), group.end()}), sample_));
-    std::fill_n(&ratios_[first], group.size(), noise.Ratio() / static_cast<double>(group.size()));
+    ratios_[found->second] = noise.Ratio();
     for (const Int8Layer* layer : group) unmeasured_.erase(layer->node);
     return absl::OkStatus();
   }
@@ -162,9 +163,8 @@ class NoiseMeter::Brancher final : public Observer {
 
  private:
   const NoiseMeter& meter_;
-  const Int8Plan& plan_;
+  absl::Span<const Group> groups_;
   size_t sample_;
-  size_t group_size_;
   absl::flat_hash_map<const Node*, size_t> unmeasured_;
   Feeds at_hand_;
   // How many readers of each computed value are yet to run.
@@ -206,11 +206,11 @@ absl::StatusOr<Noise> NoiseMeter::Measure(const Int8Plan& plan, size_t sample) c
   return MeasureFrom(samples_[sample], plan, sample);
 }
 
-absl::StatusOr<std::vector<double>> NoiseMeter::MeasureEach(const Int8Plan& plan,
+absl::StatusOr<std::vector<double>> NoiseMeter::MeasureEach(absl::Span<const Group> groups,
                                                             size_t sample) const {
   Feeds feeds = samples_[sample];
   feeds.insert(weights_.begin(), weights_.end());
-  Brancher brancher(*this, plan, sample);
+  Brancher brancher(*this, groups, sample);
   GF_RETURN_IF_ERROR(RunModule(*model_, outputs_, feeds, *resources_, &brancher).status());
   return std::move(brancher).TakeRatios();
 }

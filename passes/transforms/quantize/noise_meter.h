@@ -28,6 +28,8 @@ double Decibels(double ratio);
 // Runs the float graph with its values rounded as a plan's int8 ops would round them.
 class NoiseMeter {
  public:
+  using Group = absl::Span<const Int8Layer* const>;
+
   // `exact` has the values of `outputs` for each sample. `layers` must outlive the meter.
   static absl::StatusOr<NoiseMeter> Of(const Model& model, std::vector<Value> outputs,
                                        std::vector<Feeds> samples,
@@ -37,9 +39,9 @@ class NoiseMeter {
 
   size_t sample_count() const { return samples_.size(); }
   absl::StatusOr<Noise> Measure(const Int8Plan& plan, size_t sample) const;
-  // For each layer of `plan`, the ratio if it alone is int8. Past 128 layers, neighbours share one
-  // measurement.
-  absl::StatusOr<std::vector<double>> MeasureEach(const Int8Plan& plan, size_t sample) const;
+  // For each group, the ratio if it alone is int8. That runs all that comes after the group.
+  absl::StatusOr<std::vector<double>> MeasureEach(absl::Span<const Group> groups,
+                                                  size_t sample) const;
 
  private:
   class Rounder;

@@ -1,6 +1,7 @@
 #include "passes/transforms/quantize/statistics.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -10,6 +11,42 @@
 #include "passes/ops/op_record.h"
 
 namespace graphfold {
+namespace {
+
+constexpr int64_t kExcerptRowsPerRun = 128;
+constexpr int64_t kLongestExcerpt = 1 << 16;
+
+void ExtendExcerpt(const Tensor& floats, std::vector<float>& excerpt) {
+  // A large prime, so that the rows are of no single column of a picture.
+  constexpr int64_t kStride = 1'000'003;
+  const int64_t channels = floats.shape().back();
+  const int64_t rows = floats.size() / channels;
+  const int64_t room = (kLongestExcerpt - std::ssize(excerpt)) / channels;
+  const int64_t taken = std::min({rows, room, 1 + room / 4, kExcerptRowsPerRun});
+  for (int64_t i = 1; i <= taken; ++i) {
+    const float* row = FloatsIn(floats) + i * kStride % rows * channels;
+    excerpt.insert(excerpt.end(), row, row + channels);
+  }
+}
+
+}  // namespace
+
+std::vector<double> RoundingDrift(const ValueStatistics& value, const Grid& grid) {
+  std::vector<double> drifts(value.means.size());
+  if (value.excerpt.empty()) return drifts;
+  std::vector<float> snapped(value.excerpt.size());
+  SnapToGrid(grid, value.excerpt.data(), std::ssize(snapped), snapped.data());
+  const double rows = static_cast<double>(snapped.size()) / static_cast<double>(drifts.size());
+  // A value beyond the range says nothing of rounding.
+  const float half_step = grid.step / 2;
+  for (size_t i = 0; i < snapped.size(); ++i)
+    drifts[i % drifts.size()] +=
+        std::clamp(snapped[i] - value.excerpt[i], -half_step, half_step) / rows;
+  // Chance alone gives up to two deviations of the mean of even errors.
+  const double chance = 2 * grid.step / std::sqrt(12 * rows);
+  for (double& drift : drifts) drift = std::fabs(drift) > chance ? drift : 0;
+  return drifts;
+}
 
 absl::StatusOr<Tensor> Aligned(const Tensor& tensor, const Resources& resources) {
   std::optional<Tensor> aligned = AlignedFloats(tensor, resources.budget);
@@ -38,6 +75,7 @@ absl::Status StatisticsObserver::AddToMeans(Value value, const Tensor& tensor) {
   std::vector<double>& totals = statistics_[value].means;
   totals.resize(channels);
   std::ranges::transform(totals, sums, totals.begin(), std::plus<>());
+  ExtendExcerpt(floats, statistics_[value].excerpt);
   rows_[value] += static_cast<double>(floats.size()) / static_cast<double>(channels);
   return absl::OkStatus();
 }

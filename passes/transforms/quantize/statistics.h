@@ -16,7 +16,13 @@ struct ValueStatistics {
   std::vector<double> means;
   // In the first sample.
   Shape shape;
+  // Some rows along its last axis, from all over the samples, if it has means.
+  std::vector<float> excerpt;
 };
+
+// For each index of the last axis, what rounding to `grid` adds on average. A channel that hardly
+// varies is always rounded the same way.
+std::vector<double> RoundingDrift(const ValueStatistics& value, const Grid& grid);
 
 using Statistics = absl::flat_hash_map<Value, ValueStatistics>;
 
