@@ -38,6 +38,11 @@ find_package(benchmark CONFIG REQUIRED)
 add_executable(scale_benchmark bench/scale_benchmark.cc)
 target_link_libraries(scale_benchmark PRIVATE graphfold_kernels benchmark::benchmark)
 graphfold_warnings(scale_benchmark)
+find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+add_executable(products_benchmark bench/products_benchmark.cc)
+target_link_libraries(products_benchmark PRIVATE
+  graphfold_kernels graphfold_base benchmark::benchmark ${OPENBLAS_LIBRARY})
+graphfold_warnings(products_benchmark)
 
 graphfold_library(random_graphs random_graphs graphfold_test_support)
 target_compile_options(graphfold_random_graphs PRIVATE -O0)

@@ -8,16 +8,23 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).parent
-BUILD = HERE.parents[1] / "build"
-MODELS = BUILD / "bench"
+from harness import (
+    BUILD,
+    HERE,
+    MODELS,
+    Command,
+    Cost,
+    google_medians,
+    optimize,
+    print_table,
+    run,
+    script,
+)
+from int8_parts import int8, runtime
+
 NETWORKS = ["resnet50-keras2", "resnet50-keras3", "mobilenetv2-keras3"]
 RACED = [*NETWORKS[:2], "60-wide-layers", "1000-layers", "10000-layers"]
 PEERS = ["Grappler", "optimize_for_inference"]
@@ -27,47 +34,9 @@ ROUNDS = 11
 LARGE_ROUNDS = 7
 MEBIBYTE = 1 << 20
 
-Command = Sequence[str | Path]
-
-
-@dataclass(frozen=True, order=True)
-class Cost:
-    seconds: float
-    peak_mib: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.3g} s, {self.peak_mib:.0f} MiB"
-
 
 def model_file(name: str) -> Path:
     return MODELS / f"{name}.pb"
-
-
-def script(name: str, *arguments: str | Path) -> Command:
-    return [sys.executable, HERE / f"{name}.py", *arguments]
-
-
-def optimize(model: Path, out: Path) -> Command:
-    return [BUILD / "bin/graphfold", "optimize", model, "-o", out, "--inputs=x", "--outputs=y"]
-
-
-def run(command: Command) -> tuple[Cost, str]:
-    """Raises CalledProcessError if the command fails."""
-    began = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    assert child.stdout is not None
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    cost = Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, command)
-    return cost, output
-
-
-def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(map(str, row)), "|")
 
 
 def race(model: Path, out: Path) -> dict[str, Cost | None]:
@@ -170,14 +139,8 @@ def kernels(_: Path) -> None:
 
 
 def print_kernel_shares(size: str) -> None:
-    options = [f"filter=^{size}/", "format=json", "repetitions=5", "min_time=0.2"]
-    options.append("enable_random_interleaving=true")
-    _cost, report = run([BUILD / "bin/scale_benchmark", *(f"--benchmark_{o}" for o in options)])
-    speeds = {
-        entry["run_name"].removeprefix(f"{size}/"): entry["bytes_per_second"]
-        for entry in json.loads(report)["benchmarks"]
-        if entry.get("aggregate_name") == "median"
-    }
+    medians = google_medians("scale_benchmark", "bytes_per_second", f"^{size}/")
+    speeds = {name.removeprefix(f"{size}/"): speed for name, speed in medians.items()}
     memcpy = speeds.pop("memcpy")
     shares: dict[str, dict[str, str]] = {}
     for name, speed in sorted(speeds.items()):
@@ -242,6 +205,8 @@ PARTS = {
         serving,
         minilm,
         serving_memory,
+        int8,
+        runtime,
     )
 }
 
@@ -258,7 +223,7 @@ def main() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     os.environ["PYTHONPATH"] = str(HERE.parents[1] / "client/python")
     MODELS.mkdir(exist_ok=True)
-    if set(parts) - {"sharing", "kernels"}:
+    if set(parts) - {"sharing", "kernels", "minilm", "serving_memory", "int8", "runtime"}:
         subprocess.run(script("make_models", MODELS), check=True)
     # In memory, so that no disk is measured.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from run_benchmarks import print_table
+from harness import print_table
 from serve_models import medians
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow_optimizers import with_grappler

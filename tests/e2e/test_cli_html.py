@@ -7,6 +7,8 @@ import urllib.parse
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import int8_nets
+import numpy as np
 import pytest
 from cli_graphs import rename, two_batch_norms, v1, write
 
@@ -143,3 +145,11 @@ def test_the_page_does_not_grow_with_the_graph(draw):
     assert "11,111 nodes found" in text(root, "matches")
     assert "39,999 of 39,999" in text(root, "rewrites")
     assert len(list(root.iter())) < 1000
+
+
+def test_the_page_shows_the_noise_of_each_layer(draw, tmp_path):
+    np.savez(tmp_path / "data.npz", int8_nets.samples(4))
+    flags = ["--passes", "inference quantize_int8(cpu=avx2)", "--data", tmp_path / "data.npz"]
+    shown = text(draw(int8_nets.graph_of(int8_nets.with_an_outlier), flags=flags), "int8")
+    assert "3 of 5 layers" in shown and "1 sample that set no range" in shown
+    assert re.search(r"loud float: it is among the noisiest -?[\d.]+ dB", shown)

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "gtest/gtest.h"
-#include "hwy/targets.h"
+#include "tests/kernels/each_target.h"
 #include "tests/support/array.h"
 
 namespace graphfold {
@@ -76,11 +76,6 @@ testing::AssertionResult ScalesExactly(Format format, const Bits& weights,
   }
   return testing::AssertionSuccess();
 }
-
-class Kernels : public testing::TestWithParam<int64_t> {
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-};
 
 INSTANTIATE_TEST_SUITE_P(OnEachTarget, Kernels,
                          testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
