@@ -75,8 +75,8 @@ void Call::NotePipeline(absl::string_view passes) {
   record_.passes = passes.empty() ? "inference" : Shortened(passes, kLongestLoggedPipeline);
 }
 
-absl::Status Call::Admit(size_t model_bytes) {
-  applicant_ = {record_.caller, model_bytes};
+absl::Status Call::Admit(size_t model_bytes, bool uses_runtime) {
+  applicant_ = {record_.caller, model_bytes, uses_runtime ? options().budget_runtime : 0};
   auto admitted = shared_.admission.Admit(applicant_);
   if (auto* reservation = std::get_if<std::unique_ptr<Admission::Reservation>>(&admitted)) {
     reservation_ = std::move(*reservation);
@@ -85,7 +85,7 @@ absl::Status Call::Admit(size_t model_bytes) {
     resources.budget =
         MemoryBudget(reservation_->reserved_bytes() - model_bytes - bytes_for_nodes_);
     resources.claim_nodes = std::bind_front(&Call::ClaimNodes, this);
-    return absl::OkStatus();
+    return uses_runtime ? ReserveForRuntime() : absl::OkStatus();
   }
   switch (const Rejection reason = std::get<Rejection>(admitted)) {
     case Rejection::kMemoryFull:

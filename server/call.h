@@ -39,8 +39,9 @@ class Call {
   absl::Status Authenticate();
   // Notes the pipeline for the log, so that a refusal shows it too.
   void NotePipeline(absl::string_view passes);
-  absl::Status Admit(size_t model_bytes);
-  // Adds room for activations and samples to what Admit() reserved, before the work starts.
+  // With `uses_runtime`, the room for activations and samples is part of what must be free.
+  absl::Status Admit(size_t model_bytes, bool uses_runtime = false);
+  // Adds that room later, for a call that learns only on its worker that it needs it.
   absl::Status ReserveForRuntime();
   // Notes why the call is about to end with `status`, which it returns.
   absl::Status Reject(Rejection reason, absl::Status status);

@@ -149,8 +149,7 @@ class StreamCall : public StreamReactor, public std::enable_shared_from_this<Str
                              " bytes");
     }
     GF_ASSIGN_OR_RETURN(job_, ReadStreamJob(method_, incoming_, call_));
-    GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(job_.upload)));
-    if (job_.uses_runtime) GF_RETURN_IF_ERROR(call_.ReserveForRuntime());
+    GF_RETURN_IF_ERROR(call_.Admit(DeclaredSize(job_.upload), job_.uses_runtime));
     GF_RETURN_IF_ERROR(PrepareUpload(job_.upload));
     // Tells a caller that waits for it that the upload will not be wasted.
     StartSendInitialMetadata();

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from cli_graphs import DIGITS
 from conftest import Server
 from server_calls import (
     MIB,
@@ -104,13 +105,17 @@ def test_a_small_call_passes_a_full_queue_and_waits_for_one_job(
     assert metric(server, "graphfold_caller_work_seconds_total", caller="greedy") > 0
 
 
-def test_a_small_call_finds_memory_that_another_caller_cannot_take(start_server, tokens):
+@pytest.mark.parametrize(("count", "verify"), [(16, False), (4, True)])
+def test_a_small_call_finds_memory_that_another_caller_cannot_take(
+    start_server, tokens, count, verify
+):
     server = start_server(
-        "--memory-limit", "64MiB", "--budget-base", "1MiB", "--token-file", tokens
+        *("--memory-limit", "64MiB", "--budget-base", "1MiB", "--budget-runtime", "12MiB"),
+        *("--token-file", tokens),
     )
     connection = connect(server.address)
-    # Sixteen of these would take all the memory.
-    uploads = [OpenUpload(connection, MIB, GREEDY) for _ in range(16)]
+    # So many of these would take all the memory.
+    uploads = [OpenUpload(connection, MIB, GREEDY, verify=verify) for _ in range(count)]
     assert "memory is full" in uploads[-1].call.details()
     with graphfold.Client(server.address, token="small-secret", retry=ONCE) as client:
         assert client.optimize(MODEL).report.batch_norms_folded == 1
@@ -177,6 +182,10 @@ def test_the_cli_tags_its_call(json_server, cli, tmp_path):
     made_id = json.loads((tmp_path / "r").read_text())["request_id"]
     assert "trace_id" not in logged(json_server, made_id)
 
+    cli("verify", DIGITS, DIGITS, "--request-id=checked", "--label=team=a", *remote)
+    line = logged(json_server, "checked")
+    assert (line["method"], line["label.team"]) == ("Verify", "a")
+
 
 def test_python_tags_each_kind_of_call(json_server, cli, tmp_path):
     tags = {"labels": {"note": AWKWARD, "run": 7}, "traceparent": TRACEPARENT}
@@ -186,9 +195,10 @@ def test_python_tags_each_kind_of_call(json_server, cli, tmp_path):
     assert result.model == optimized_locally(cli, tmp_path, MODEL)
     graphfold.inspect(MODEL, request_id="inspect", **tags)
     graphfold.diff(MODEL, MODEL, request_id="diff", **tags)
+    graphfold.verify_graph(DIGITS, DIGITS, request_id="verify", **tags)
     with pytest.raises(graphfold.InvalidRequestError):
         graphfold.optimize(MODEL, passes="mistyped", request_id="refused", **tags)
-    for request_id in ("optimize", "inspect", "diff", "refused"):
+    for request_id in ("optimize", "inspect", "diff", "verify", "refused"):
         line = logged(json_server, request_id)
         assert (line["label.note"], line["label.run"], line["trace_id"]) == (AWKWARD, "7", TRACE_ID)
     assert line["passes"] == "mistyped"

@@ -249,12 +249,16 @@ class Client:
         checkpoint: PathLike | None = None,
         timeout: float | None = None,
         progress: bool = True,
+        request_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        traceparent: str | None = None,
     ) -> VerifyGraphResult:
         """Runs two models in the engine's own runtime, as `graphfold verify` does.
 
         With `min_sqnr`, each sample must hold that many decibels of signal over noise, and need not
         give equal values. The other arguments are those of optimize, for `before`.
         """
+        tags = call_tags(request_id, labels, traceparent)
         made_with = endpoint_options(inputs, outputs, constants, shapes, signature)
         options = VerifyOptions(made_with=made_with, min_sqnr=min_sqnr)
         with ProgressLine(progress) as line, exported(before) as old, exported(after) as new:
@@ -269,7 +273,7 @@ class Client:
             )
             request = VerifyRequest(header=header)
             parts = [*first.parts, *second.parts]
-            ask = partial(self._ask, "Verify", request, parts, VerifyResponse, line)
+            ask = partial(self._ask, "Verify", request, parts, VerifyResponse, line, tags=tags)
             answer = call_with_retries(ask, self._retry, timeout)
         return VerifyGraphResult(answer.verification, answer.text)
 
@@ -293,7 +297,8 @@ class Client:
         line: ProgressLine,
         on_progress: Callable[[Progress], object] | None,
         timeout: float | None,
-        tags: Metadata = (),
+        *,
+        tags: Metadata,
     ) -> tuple[Any, OptimizeResponse.Result]:
         upload = Upload(request, parcel.parts, line, tags)
         with exchange(self._connection, "Optimize", upload, OptimizeResponse, timeout) as responses:
@@ -318,7 +323,8 @@ class Client:
         response_type: Any,
         line: ProgressLine,
         timeout: float | None,
-        tags: Metadata = (),
+        *,
+        tags: Metadata,
     ) -> Any:
         upload = Upload(request, parts, line, tags)
         with exchange(self._connection, method, upload, response_type, timeout) as responses:
