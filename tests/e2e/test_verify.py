@@ -6,6 +6,7 @@ import json
 import pickle
 import zipfile
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -321,6 +322,28 @@ def test_python_sends_samples_of_each_kind(server, tmp_path):
         assert client.verify_graph(DIGITS, out, min_sqnr=20)
 
 
+@pytest.mark.parametrize("kind", ["compressed", "float64", "port", "unnamed", "npy"])
+def test_the_same_files_serve_pythons_verify(server, tmp_path, kind):
+    (path := tmp_path / "samples").write_bytes(GOOD_FILES[kind])
+    options = {"passes": "round_weights", "server": server.address}
+    from_file, from_array = (
+        graphfold.optimize(DIGITS, tmp_path / "out.pb", data=data, verify=True, **options)
+        for data in (path, IMAGES)
+    )
+    assert from_file.verification.outputs == from_array.verification.outputs
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(saved(np.savez, image=np.array([{}])), "pickles"), (CLEAN[:-30], "not a whole file")],
+    ids=["pickled", "cut"],
+)
+def test_pythons_verify_names_what_is_wrong_with_a_file(server, tmp_path, content, cause):
+    (path := tmp_path / "samples.npz").write_bytes(content)
+    with pytest.raises(graphfold.ModelError, match=cause):
+        graphfold.optimize(DIGITS, tmp_path / "out.pb", verify=path, server=server.address)
+
+
 @pytest.fixture
 def convolutions(tmp_path):
     """Its layers are large enough for int8 to gain."""
@@ -347,3 +370,27 @@ def test_pythons_verify_holds_int8_to_its_noise(server, convolutions, tmp_path):
     assert [each.setting for each in found.skipped] == ["Grappler without oneDNN"]
     with pytest.raises(graphfold.VerificationError, match="needed 60"):
         graphfold.optimize(convolutions, min_sqnr=60, **options)
+
+
+def test_samples_calibrate_a_keras_model_with_two_inputs(server, tmp_path):
+    inputs = [keras.Input([32, 32, 32], name=name) for name in ("left", "right")]
+    keras.utils.set_random_seed(0)
+    towers = [keras.layers.Conv2D(32, 3, activation="relu")(each) for each in inputs]
+    model = keras.Model(inputs, keras.layers.Conv2D(32, 3)(keras.layers.add(towers)))
+    images = np.random.default_rng(1).random([8, 32, 32, 32])
+    options = {"passes": "inference quantize_int8(cpu=avx2)", "server": server.address}
+    options |= {"data": [images, 255 * images], "verify": True, "verify_graph": True}
+    result = graphfold.optimize(model, tmp_path / "out", **options)
+    found = result.report.quantization
+    assert not found.is_guess and any(layer.is_int8 for layer in found.layers)
+    assert result.report.verification.samples == 8
+    assert all(20 < each.sqnr_db < 60 for each in result.verification.outputs)
+
+
+def test_the_number_of_workers_changes_no_bit(cli, start_server, convolutions, tmp_path):
+    """The noise is a sum over every value of both models, and is printed with all its digits."""
+    cli("optimize", convolutions, "-o", tmp_path / "out.pb", "--passes=round_weights")
+    command = ("verify", convolutions, tmp_path / "out.pb", "--json", "--min-sqnr=20")
+    servers = [start_server("--workers", count) for count in (1, 5)]
+    answers = {cli(*command, "--server", each.address).stdout for each in servers}
+    assert answers == {cli(*command).stdout}

@@ -7,7 +7,8 @@ import sys
 from typing import Any
 
 from graphfold.errors import GraphfoldError
-from graphfold.verification import read_arrays, verify
+from graphfold.sample_files import read_samples
+from graphfold.verification import verify
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -54,11 +55,13 @@ def main() -> int:
     arguments = _parser().parse_args()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
-        arrays = {} if arguments.data is None else read_arrays(arguments.data)
+        data = {} if arguments.data is None else read_samples(arguments.data)
+        named, unnamed = (data, None) if isinstance(data, dict) else ({}, data)
         result = verify(
             arguments.before,
             arguments.after,
-            inputs=arrays | dict(arguments.set),
+            inputs=named | dict(arguments.set),
+            samples=unnamed,
             outputs=arguments.outputs.replace(",", " ").split(),
             shapes=dict(arguments.shape),
             signature=arguments.signature,

@@ -9,10 +9,10 @@ from graphfold.checks import Verification
 from graphfold.errors import VerificationError
 from graphfold.exports import Export, is_path
 from graphfold.model_files import PathLike
-from graphfold.sample_files import UNNAMED_IN_FILE, named_samples
+from graphfold.sample_files import named_samples, read_samples
 from graphfold.v1.model_pb2 import OptimizeOptions
 from graphfold.v1.report_pb2 import Report
-from graphfold.verification import read_arrays, require_tensorflow, verify
+from graphfold.verification import require_tensorflow, verify
 
 _NOISY_PASSES = {"insert_fake_quant", "quantize_int8", "quantize_weights", "round_weights"}
 _USUAL_FLOOR = 20.0
@@ -63,10 +63,7 @@ def noise_floor(report: Report) -> float | None:
 def _samples(data: Any, input_names: Sequence[str]) -> Any:
     if data is True:
         return None
-    if not is_path(data):
-        return named_samples(data, input_names, "verify")
-    arrays = read_arrays(data)
-    return arrays[UNNAMED_IN_FILE] if arrays.keys() == {UNNAMED_IN_FILE} else arrays
+    return read_samples(data) if is_path(data) else named_samples(data, input_names, "verify")
 
 
 def _constant(text: str) -> Any:

@@ -1,7 +1,9 @@
 """The `data=` and `verify=` of a call: samples as people hold them, and as the API carries them."""
 
 import io
+import os
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +11,12 @@ from typing import Any
 
 from graphfold.errors import ModelError
 from graphfold.exports import is_path
+from graphfold.model_files import PathLike
 from graphfold.parts import Parcel, Part
 
 _SAMPLES_PART = "data/samples.npz"
 # What numpy.savez calls an array that has no name. It feeds a model's only input.
-UNNAMED_IN_FILE = "arr_0"
+_UNNAMED_IN_FILE = "arr_0"
 
 
 def named_samples(data: Any, input_names: Sequence[str], keyword: str) -> Any:
@@ -38,6 +41,23 @@ def named_samples(data: Any, input_names: Sequence[str], keyword: str) -> Any:
     )
 
 
+def read_samples(path: PathLike) -> Any:
+    """The file's arrays by name, or its only array if that was saved without a name."""
+    import numpy as np
+
+    try:
+        with open(path, "rb") as file:
+            found = np.load(file)
+            arrays = dict(found) if isinstance(found, Mapping) else {_UNNAMED_IN_FILE: found}
+    except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        # NumPy takes any file that it does not know for a pickle.
+        cause = "it may hold pickles, which are never loaded" if "pickle" in str(error) else error
+        raise ModelError(
+            f"{os.fspath(path)!r} is not a whole file of arrays from numpy.savez: {cause}"
+        ) from error
+    return arrays[_UNNAMED_IN_FILE] if arrays.keys() == {_UNNAMED_IN_FILE} else arrays
+
+
 def with_samples(parcel: Parcel, data: Any, input_names: Sequence[str]) -> Parcel:
     if data is None:
         return parcel
@@ -52,7 +72,7 @@ def _archive(samples: Any) -> memoryview:
     """numpy.savez takes names as keywords, and so cannot save an input that is called "file"."""
     import numpy as np
 
-    named = samples if isinstance(samples, Mapping) else {UNNAMED_IN_FILE: samples}
+    named = samples if isinstance(samples, Mapping) else {_UNNAMED_IN_FILE: samples}
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in named.items():

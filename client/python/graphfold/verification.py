@@ -1,10 +1,8 @@
 """Runs two models on the same inputs, and compares what they compute."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
-from zipfile import BadZipFile
 
 from graphfold.checks import OutputCheck, Verification
 from graphfold.errors import ModelError
@@ -80,13 +78,3 @@ def verify(
 def require_tensorflow() -> None:
     if find_spec("tensorflow") is None:
         raise ModelError("verify runs models in TensorFlow, which is not installed")
-
-
-def read_arrays(path: PathLike) -> dict[str, Any]:
-    import numpy as np
-
-    try:
-        with np.load(path) as archive:
-            return dict(archive)
-    except (BadZipFile, EOFError, TypeError, ValueError) as error:
-        raise ModelError(f"{os.fspath(path)!r} is not a file of arrays from numpy.savez") from error

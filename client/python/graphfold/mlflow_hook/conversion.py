@@ -47,7 +47,7 @@ def convert(job: Job) -> Outcome:
             request_id=job.request_id,
             labels=job.labels,
         )
-    sample = first_samples(data, like=sample)
+    sample = first_samples(data, like=sample, inputs=inputs)
     floor = noise_floor(report)
     # The signatures of a Keras model make the same call as MLflow does.
     if _is_keras(original.metadata):

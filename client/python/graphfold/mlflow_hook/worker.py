@@ -102,7 +102,9 @@ class Worker:
                     f"{INPUT_EXAMPLE} nor a file among the artifacts of the version's run"
                 )
             labels = {"model": source.name[:_LONGEST_LABEL], "version": str(source.version)}
-            job = Job(str(model), folder, source.pipeline, self._server, request_id, labels, samples)
+            job = Job(
+                str(model), folder, source.pipeline, self._server, request_id, labels, samples
+            )
             outcome = job.run(self._timeout)
             if not outcome.failure and (
                 result := self._registry.register(source, job.result, outcome.figures)
