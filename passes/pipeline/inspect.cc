@@ -79,7 +79,7 @@ void AddSignatures(const tf::MetaGraphDef& meta, Inspection& inspection) {
   }
 }
 
-void AddSizes(const ModelBytes& bytes, const Model& model, Inspection& inspection) {
+void AddModelSizes(const ModelBytes& bytes, const Model& model, Inspection& inspection) {
   const Graph& graph = model.graph;
   inspection.set_format(bytes.format);
   *inspection.mutable_summary() = Summarize(model, bytes.size());
@@ -265,7 +265,7 @@ absl::StatusOr<Inspection> Inspect(const ModelBytes& bytes, const v1::InspectOpt
   GF_RETURN_IF_ERROR(Verify(graph, resources.cancellation));
 
   Inspection inspection;
-  AddSizes(bytes, model, inspection);
+  AddModelSizes(bytes, model, inspection);
   if (model.meta != nullptr) AddSignatures(*model.meta, inspection);
   GF_ASSIGN_OR_RETURN(const v1::OptimizeOptions options,
                       AddEnds(request, graph, resources, inspection));

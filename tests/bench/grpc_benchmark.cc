@@ -140,7 +140,7 @@ Child StartServer(const char* program, const char* workers) {
 }
 
 void CallEcho(const std::shared_ptr<grpc::Channel>& channel, const ModelBytes& model) {
-  BlockingCall call(channel, "/Echo/Echo", "", BlockingCall::Deadline::max());
+  BlockingCall call(channel, "/Echo/Echo", "", {}, BlockingCall::Deadline::max());
   for (ChunkWriter chunks(AsRopes(model), 1); !chunks.done();) call.Write(chunks.Next());
   call.CloseWrites();
   std::deque<grpc::ByteBuffer> echoed;
