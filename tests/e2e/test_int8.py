@@ -134,6 +134,17 @@ def test_one_faint_sample_counts_as_much_as_the_others(quantize):
     assert quantize(graph, INT8, x).count("Conv2D") == 0
 
 
+def test_a_bias_makes_up_for_a_channel_that_is_always_rounded_the_same_way(quantize):
+    gain = np.array([100] + [1] * (int8_nets.CHANNELS - 1))[:, None]
+    graph = graph_of(lambda layers, x: layers.conv(x, size=5, padding="VALID", gain=gain))
+    x = samples(8)
+    x[..., 0] = 0.49 / 127
+    result = quantize(graph, "quantize_int8(cpu=avx2, min_sqnr=-10)", x)
+    exact, (_, noisy) = result.answers(x)
+    assert result.count("Conv2D") == 1
+    assert np.abs((noisy - exact).mean((0, 1, 2))).max() < 0.05
+
+
 def test_small_layers_stay_in_float(quantize):
     shape = (4, 4, 8)
     result = quantize(graph_of(int8_nets.chain, shape), INT8, samples(4, shape))

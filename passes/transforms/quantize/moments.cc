@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "passes/analysis/batch_norm.h"
+#include "passes/analysis/patterns.h"
 #include "passes/analysis/unfused_batch_norm.h"
 #include "passes/transforms/affine/layers.h"
 #include "passes/transforms/affine/steps.h"
@@ -163,9 +164,8 @@ class Estimator {
     if (node.op() == Op::kRelu6) return Clipped(*x, 6);
     if (HasTrait(node, kAdds) && is_known(node.input(1))) return Summed(*x, *Find(node.input(1)));
     if (!MixesPixels(node)) return std::nullopt;
-    // A mean over a whole picture varies much less than its pixels.
-    const bool averages = node.op() == Op::kMean || node.op() == Op::kAvgPool;
-    return averages ? Estimate{x->moments} : *x;
+    // An average may vary much less than its pixels, whose range would then be too coarse.
+    return IsOneOf(node, {Op::kMean, Op::kAvgPool}) ? Estimate{x->moments} : *x;
   }
 
   // Whether each output is about one of the values of its channel, as in a pool or a resize.

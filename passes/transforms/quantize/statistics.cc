@@ -39,9 +39,10 @@ std::vector<double> RoundingDrift(const ValueStatistics& value, const Grid& grid
   const double rows = static_cast<double>(snapped.size()) / static_cast<double>(drifts.size());
   // A value beyond the range says nothing of rounding.
   const float half_step = grid.step / 2;
-  for (size_t i = 0; i < snapped.size(); ++i)
-    drifts[i % drifts.size()] +=
-        std::clamp(snapped[i] - value.excerpt[i], -half_step, half_step) / rows;
+  for (size_t i = 0; i < snapped.size(); ++i) {
+    const float error = std::clamp(snapped[i] - value.excerpt[i], -half_step, half_step);
+    drifts[i % drifts.size()] += error / rows;
+  }
   // Chance alone gives up to two deviations of the mean of even errors.
   const double chance = 2 * grid.step / std::sqrt(12 * rows);
   for (double& drift : drifts) drift = std::fabs(drift) > chance ? drift : 0;
