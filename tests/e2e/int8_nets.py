@@ -40,7 +40,7 @@ class Layers:
 def graph_of(function, shape=PICTURE):
     with tf.Graph().as_default() as graph:
         tf.identity(function(Layers(), v1.placeholder(tf.float32, [None, *shape], "x")), "y")
-    return graph.as_graph_def()
+    return v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["y"])
 
 
 def samples(count, shape=PICTURE):

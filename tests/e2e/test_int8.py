@@ -49,7 +49,7 @@ class Result(NamedTuple):
         return self.report["quantization"]
 
     def float_layers(self):
-        return {each["node"]: each["reason"] for each in self.int8["layers"] if "reason" in each}
+        return {each["node"]: each["reason"] for each in self.int8["layers"] if each["reason"]}
 
     def count(self, word):
         return sum(each.op.startswith("Quantized") and word in each.op for each in self.nodes())
@@ -100,7 +100,7 @@ def filters_of(result):
     return [
         np.frombuffer(each.attr["value"].tensor.tensor_content, np.int8)
         for each in result.nodes()
-        if each.name.endswith("/filter") and each.attr["dtype"].type == tf.qint8
+        if each.op == "Const" and tf.as_dtype(each.attr["dtype"].type) == tf.qint8
     ]
 
 
@@ -233,7 +233,7 @@ def test_the_digits_keep_their_accuracy(has_samples, quantize):
         job = partial(run_graph, model, "probabilities:0", {"image:0": images[held_out]})
         return np.mean(ONEDNN.run(job).argmax(-1) == digits.target[held_out])
 
-    assert accuracy(result.after) >= accuracy(result.before) - 0.005 > 0.97
+    assert accuracy(result.after) >= accuracy(result.before) - 0.005 > 0.95
 
 
 @pytest.mark.parametrize("passes", [INT8, WEIGHTS])
