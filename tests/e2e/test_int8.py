@@ -175,6 +175,12 @@ def test_without_samples_ranges_come_from_the_batch_norms(quantize):
     assert result.sqnr(samples(4)) > 30
 
 
+def test_without_samples_an_output_has_room_for_louder_answers(quantize):
+    passes = "inference quantize_int8(cpu=avx2, input_min=-1, input_max=1)"
+    result = quantize(graph_of(lambda layers, x: layers.conv(x)), passes)
+    assert result.sqnr(np.sign(samples(2))) > 32
+
+
 def test_an_inner_output_keeps_its_name_and_stays_float(quantize):
     def net(layers, x):
         inner = tf.nn.relu(layers.conv(x), name="inner")

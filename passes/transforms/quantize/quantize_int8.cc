@@ -6,9 +6,9 @@
 #include "passes/rewrite/pass_context.h"
 #include "passes/runtime/samples.h"
 #include "passes/transforms/quantize/calibration.h"
+#include "passes/transforms/quantize/guessed_statistics.h"
 #include "passes/transforms/quantize/int8_ops.h"
 #include "passes/transforms/quantize/int8_search.h"
-#include "passes/transforms/quantize/moments.h"
 #include "passes/transforms/quantize/stand_in_samples.h"
 
 namespace graphfold {
@@ -46,18 +46,6 @@ absl::StatusOr<std::vector<Feeds>> SamplesFor(const Options& options, PassContex
         "input_max");
   }
   return StandInSamples(context.model(), *options.input_range, kStandIns, context.resources());
-}
-
-// The batch norms saw real data, so their word counts over that of made-up samples.
-void PreferMoments(Statistics& statistics, PassContext& context) {
-  for (auto& [value, estimate] : StatisticsFromMoments(context)) {
-    const auto found = statistics.find(value);
-    if (found == statistics.end() || estimate.range.low > estimate.range.high) continue;
-    ValueStatistics& observed = found->second;
-    if (observed.shape.empty() || observed.shape.back() != std::ssize(estimate.means)) continue;
-    observed.range = estimate.range;
-    observed.means = std::move(estimate.means);
-  }
 }
 
 std::vector<Findings::Precision> Describe(const Int8Candidates& candidates,
@@ -124,7 +112,7 @@ absl::Status QuantizeInt8(PassContext& context) {
 
   GF_ASSIGN_OR_RETURN(Calibration calibration,
                       Calibration::Of(samples, summary.calibration_samples, context));
-  if (summary.is_guess) PreferMoments(calibration.statistics, context);
+  if (summary.is_guess) ExpectRealData(calibration.statistics, context);
   GF_ASSIGN_OR_RETURN(const Int8Candidates candidates,
                       FindInt8Candidates(calibration.statistics, options.cpu, context));
   GF_ASSIGN_OR_RETURN(

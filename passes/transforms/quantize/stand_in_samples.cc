@@ -26,53 +26,52 @@ struct Picture {
   float* values;
 };
 
-// Adds random colours that are `cell` pixels apart, and blends between them.
-void AddOctave(const Picture& picture, int64_t cell, std::mt19937& random) {
+// Paints a disc of one colour over what is there.
+void PaintDisc(const Picture& picture, int64_t radius, std::mt19937& random) {
   // The channels of a photo mostly move together.
   constexpr float kColourfulness = 0.4F;
-  const int64_t across = picture.width / cell + 2;
-  std::vector<float> corners((picture.height / cell + 2) * across * picture.channels);
-  for (auto corner = corners.begin(); corner != corners.end(); corner += picture.channels) {
-    const float grey = Draw(random);
-    std::generate_n(corner, picture.channels, [&] { return grey + kColourfulness * Draw(random); });
-  }
-  float* out = picture.values;
-  for (int64_t y = 0; y < picture.height; ++y) {
-    const float down = static_cast<float>(y % cell) / static_cast<float>(cell);
-    for (int64_t x = 0; x < picture.width; ++x) {
-      const float right = static_cast<float>(x % cell) / static_cast<float>(cell);
-      const float* top = &corners[(y / cell * across + x / cell) * picture.channels];
-      const float* bottom = top + across * picture.channels;
-      for (int64_t c = 0; c < picture.channels; ++c) {
-        *out++ += std::lerp(std::lerp(top[c], top[c + picture.channels], right),
-                            std::lerp(bottom[c], bottom[c + picture.channels], right), down);
-      }
+  const float grey = Draw(random);
+  std::vector<float> colour(picture.channels);
+  for (float& channel : colour) channel = grey + kColourfulness * Draw(random);
+  const int64_t middle = static_cast<int64_t>(random()) % picture.height;
+  const int64_t centre = static_cast<int64_t>(random()) % picture.width;
+  const int64_t bottom = std::min(middle + radius, picture.height);
+  const int64_t right = std::min(centre + radius, picture.width);
+  for (int64_t y = std::max<int64_t>(middle - radius, 0); y < bottom; ++y) {
+    for (int64_t x = std::max<int64_t>(centre - radius, 0); x < right; ++x) {
+      if ((y - middle) * (y - middle) + (x - centre) * (x - centre) >= radius * radius) continue;
+      std::ranges::copy(colour, picture.values + (y * picture.width + x) * picture.channels);
     }
   }
 }
 
-// Octaves of equal strength make a spectrum of 1/f. Other data is nearly normal.
+// Each size of disc covers the same share, which gives a photo's edges and its spectrum of 1/f.
+void Paint(const Picture& picture, std::mt19937& random) {
+  constexpr int64_t kLeastRadius = 4;
+  constexpr int64_t kSparseness = 48;
+  for (int64_t radius = std::max(picture.height, picture.width); radius >= kLeastRadius;
+       radius /= 2) {
+    const int64_t count = 1 + picture.height * picture.width / (kSparseness * radius * radius);
+    for (int64_t i = 0; i < count; ++i) PaintDisc(picture, radius, random);
+  }
+}
+
+// The deviation is about a quarter of the range, as in photos. Other data is just noise.
 void Fill(const Shape& shape, Interval range, std::mt19937& random, float* out) {
   const int64_t count = *ElementCount(shape);
-  std::fill_n(out, count, 0.0F);
-  int terms = 0;
+  std::generate_n(out, count, [&] { return Draw(random); });
   if (shape.size() == 4) {
     const bool channels_first = shape[1] < shape[3] && shape[1] <= 4;
     Picture picture = channels_first ? Picture{shape[2], shape[3], 1, out}
                                      : Picture{shape[1], shape[2], shape[3], out};
-    for (int64_t cell = 1; cell <= std::max(picture.height, picture.width); cell *= 2, ++terms) {
-      const int64_t size = picture.height * picture.width * picture.channels;
-      for (picture.values = out; picture.values < out + count; picture.values += size)
-        AddOctave(picture, cell, random);
-    }
-  } else {
-    for (; terms < 3; ++terms)
-      std::for_each(out, out + count, [&](float& x) { x += Draw(random); });
+    const int64_t size = picture.height * picture.width * picture.channels;
+    for (; picture.values < out + count; picture.values += size) Paint(picture, random);
   }
-  // This gives a deviation of about a quarter of the range, which photos have.
-  const float gain = 0.55F / std::sqrt(static_cast<float>(terms));
-  std::transform(out, out + count, out, [&](float sum) {
-    return std::lerp(range.low, range.high, std::clamp(0.5F + gain * sum, 0.0F, 1.0F));
+  constexpr float kContrast = 0.4F;
+  constexpr float kGrain = 0.05F;
+  std::transform(out, out + count, out, [&](float value) {
+    const float brightness = 0.5F + kContrast * value + kGrain * Draw(random);
+    return std::lerp(range.low, range.high, std::clamp(brightness, 0.0F, 1.0F));
   });
 }
 
