@@ -193,6 +193,15 @@ def serving_memory(out: Path) -> None:
     print_table(["Memory, load, answer", "tf.saved_model.load", "The C++ loader"], rows)
 
 
+def digits(_: Path) -> None:
+    for is_legacy in (0, 1):
+        print(run(["env", f"TF_USE_LEGACY_KERAS={is_legacy}", *script("quantized_digits")])[1])
+
+
+def applications(_: Path) -> None:
+    print(run(script("quantized_applications"))[1], end="")
+
+
 PARTS = {
     part.__name__: part
     for part in (
@@ -207,6 +216,8 @@ PARTS = {
         serving_memory,
         int8,
         runtime,
+        digits,
+        applications,
     )
 }
 
@@ -221,9 +232,11 @@ def main() -> None:
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}")
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    os.environ["PYTHONPATH"] = str(HERE.parents[1] / "client/python")
+    folders = ("client/python", "docs/examples", "tests/e2e")
+    os.environ["PYTHONPATH"] = os.pathsep.join(str(HERE.parents[1] / each) for each in folders)
+    os.environ["PATH"] = os.pathsep.join([str(BUILD / "bin"), *os.get_exec_path()])
     MODELS.mkdir(exist_ok=True)
-    if set(parts) - {"sharing", "kernels", "minilm", "serving_memory", "int8", "runtime"}:
+    if set(parts) & {"files", "saved_model", "large_saved_model", "grpc", "serving"}:
         subprocess.run(script("make_models", MODELS), check=True)
     # In memory, so that no disk is measured.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:

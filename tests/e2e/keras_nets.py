@@ -86,11 +86,13 @@ def subclassed(k):
     return net
 
 
-def mixed(k):
-    k.mixed_precision.set_global_policy("mixed_float16")
+def mixed(k, policy="mixed_float16"):
+    """It is smooth, since a value that rounds across the kink of a Relu has another gradient."""
+    k.mixed_precision.set_global_policy(policy)
     try:
         image = k.Input(IMAGE)
-        x = k.layers.GlobalAveragePooling2D()(block(k, image))
+        x = k.layers.BatchNormalization(momentum=0.8)(k.layers.Conv2D(4, 3)(image))
+        x = k.layers.GlobalAveragePooling2D()(k.layers.Activation("tanh")(x))
         x = k.layers.BatchNormalization(momentum=0.8)(k.layers.Dense(4)(x))
         logits = k.layers.Dense(CLASSES)(x)
         return k.Model(image, k.layers.Activation("softmax", dtype="float32")(logits))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import keras
 import keras_nets
@@ -68,11 +69,15 @@ def history(k, trained, model):
     return {"losses": losses, "gradients": gradients, "moving averages": averages}
 
 
+def distances(one, other):
+    return {name: np.abs(np.subtract(one[name], other[name])).max() for name in one}
+
+
 def assert_exports(trainable, x, path, levels=2):
     """The TFLite model is all integers, and within `levels` of `predict`."""
     assert trainable.left_in_float == []
     trainable.export_tflite(path)
-    assert tensor_types(path) <= {np.int8, np.int32, np.int64}
+    assert tensor_types(path) <= {np.int8, np.int32, np.int64, np.bool_}
     expected = tf.nest.flatten(trainable.predict(x, verbose=0))
     for (got, level), wanted in zip(run_tflite(path, tf.nest.flatten(x)), expected, strict=True):
         assert np.ptp(wanted) > 10 * level
@@ -81,26 +86,36 @@ def assert_exports(trainable, x, path, levels=2):
 
 @in_either_keras
 @pytest.mark.parametrize(
-    ("net", "folds", "tolerance"),
+    ("net", "folds"),
     [
-        (keras_nets.sequential, 2, 1e-4),
-        (keras_nets.functional, 2, 1e-4),
-        (keras_nets.nested, 2, 1e-4),
-        (keras_nets.subclassed, 1, 1e-4),
-        (keras_nets.mixed, 2, 2e-2),
+        (keras_nets.sequential, 2),
+        (keras_nets.functional, 2),
+        (keras_nets.nested, 2),
+        (keras_nets.subclassed, 1),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
-def test_trains_as_the_plain_model_until_the_delays_and_exports(k, net, folds, tolerance, tmp_path):
+def test_trains_as_the_plain_model_until_the_delays_and_exports(k, net, folds, tmp_path):
     plain, model = seeded(net, k), seeded(net, k)
     trainable = quantize(model, freeze_delay=STEPS, quant_delay=STEPS)
     assert trainable.report.batch_norms_folded == folds
     expected, got = history(k, plain, plain), history(k, trainable, model)
     assert len(got["losses"]) == trainable.step.numpy() == STEPS
-    for name, wanted in expected.items():
-        error = np.abs(np.subtract(got[name], wanted)).max()
-        print(f"{name}: off by {error:.1e}")
-        assert error <= tolerance, name
+    for name, error in distances(got, expected).items():
+        assert error <= 1e-4, name
+    assert_exports(trainable, samples(model, 32)[0], tmp_path / "model.tflite")
+
+
+@in_either_keras
+def test_trains_as_the_plain_model_to_the_rounding_of_mixed_precision(k, tmp_path):
+    plain, model = seeded(keras_nets.mixed, k), seeded(keras_nets.mixed, k)
+    exact = seeded(partial(keras_nets.mixed, policy="float32"), k)
+    trainable = quantize(model, freeze_delay=STEPS, quant_delay=STEPS)
+    assert trainable.report.batch_norms_folded == 2
+    expected = history(k, plain, plain)
+    rounding = distances(history(k, exact, exact), expected)
+    for name, error in distances(history(k, trainable, model), expected).items():
+        assert error <= 2 * rounding[name] < 0.1, name
     assert_exports(trainable, samples(model, 32)[0], tmp_path / "model.tflite")
 
 
@@ -189,6 +204,21 @@ def test_names_an_op_without_an_int8_kernel(tmp_path):
     trainable(np.ones((2, 3)), training=True)
     with pytest.raises(graphfold.ModelError, match="dense/Softplus"):
         trainable.export_tflite(tmp_path / "model.tflite")
+    trainable(np.full((2, 3), np.inf), training=True)
+    with pytest.raises(graphfold.ModelError, match="has diverged"):
+        trainable.export_tflite(tmp_path / "model.tflite", allow_float=True)
+
+
+def test_a_layer_norm_keeps_its_epsilon(tmp_path):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.LayerNormalization()])
+    trainable = quantize(model)
+    assert "Rsqrt" in {each.op for each in trainable.left_in_float}
+    # The first row's variance would round to 0 in the range of the second's.
+    x = np.float32([[-0.2, 0.2, -0.2, 0.2], [-5, 5, 0, 0]])
+    assert np.allclose(trainable(x, training=True), model(x), atol=0.1)
+    path = tmp_path / "model.tflite"
+    trainable.export_tflite(path, allow_float=True)
+    assert np.allclose(run_tflite(path, [x])[0][0], model(x), atol=0.1)
 
 
 @in_either_keras

@@ -15,6 +15,7 @@ import importlib.metadata, importlib.util, pathlib, sys, graphfold
 assert pathlib.Path(graphfold.__file__).is_relative_to(sys.prefix)
 assert pathlib.Path(graphfold.__file__).with_name("py.typed").exists()
 assert importlib.util.find_spec("tensorflow") is None
+assert importlib.util.find_spec("graphfold.keras.trainable") is not None
 _, report = graphfold.Client(sys.argv[1]).optimize(sys.argv[2], destination="out.pb")
 assert report.graphfold_version == importlib.metadata.version("graphfold")
 print(report.batch_norms_folded)

@@ -7,11 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from conftest import ROOT
+from sklearn.datasets import load_digits
 from tf_settings import SETTINGS
+from tflite_models import run_tflite, tensor_types
 
-# A session without a configuration of its own takes this option.
 WITHOUT_GRAPPLER = """
 import runpy, sys, tensorflow as tf
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
@@ -20,23 +20,22 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
+@pytest.mark.usefixtures("engine_on_path")
 @pytest.mark.parametrize("setting", SETTINGS, ids=str)
-def test_the_example_trains_an_8_bit_model_as_accurate_as_the_float_one(server, tmp_path, setting):
+def test_the_example_trains_an_accurate_8_bit_model(tmp_path, setting):
     python = [sys.executable] if setting.grappler else [sys.executable, "-c", WITHOUT_GRAPPLER]
-    command = [*python, ROOT / "docs/examples/quantize_digits.py", server.address, tmp_path]
+    path = tmp_path / "digits.tflite"
+    command = [*python, ROOT / "docs/examples/quantize_digits.py", path]
     env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(setting.onednn))}
     result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "Batch norms: 3 folded, 0 left" in result.stdout
-    right = {name: int(n) for name, n in re.findall(r"(.+): (\d+) of 360 right", result.stdout)}
-    assert right["float"] >= 345
-    assert right["8-bit TFLite"] >= right["float"] - 7
-    assert abs(right["8-bit TFLite"] - right["fake-quantized"]) <= 2
+    simulated = re.fullmatch(r"Folded 3 batch norms. Accuracy: (.+)%\n", result.stdout)
+    assert simulated, result.stdout
 
-    tensors = tf.lite.Interpreter(str(tmp_path / "digits.tflite")).get_tensor_details()
     # Biases and shapes are 32-bit integers in any 8-bit model.
-    assert {tensor["dtype"] for tensor in tensors} == {np.int8, np.int32}
-    # TFLite's signed kernels take no zero point for weights.
-    weights = [tensor for tensor in tensors if "weights_quant" in tensor["name"]]
-    assert [tensor["quantization"][1] for tensor in weights] == [0] * 4
-    assert tf.train.load_variable(str(tmp_path / "quantized"), "global_step") == 600
+    assert tensor_types(path) == {np.int8, np.int32}
+    digits = load_digits()
+    ((logits, _),) = run_tflite(path, [digits.images[::5, ..., None] / 16])
+    percent = 100 * np.mean(logits.argmax(axis=1) == digits.target[::5])
+    assert percent >= 97
+    assert percent == pytest.approx(float(simulated[1]), abs=0.65)

@@ -193,6 +193,58 @@ TEST(FoldTrainingBatchNorms, DoesNotFoldAgainWhenTheOldResultIsTakenForAnOutput)
   EXPECT_THAT(run, AllOf(IsUnchanged(), Refuses("bn", v1::RESULT_UNUSED)));
 }
 
+TEST(FoldTrainingBatchNorms, SeesThroughTheSqueezeOfAOneDimensionalConvolution) {
+  EXPECT_THAT(RunPasses(kFold, R"(
+      x = Placeholder() f32[2,1,5,3]
+      s/conv = Conv2D(x, rand[1,2,3,4]); rows = Squeeze(s/conv) squeeze_dims=[-3]
+      biased = AddV2(rows, rand[1,1,4])
+      padded = Add(pos[4], 0.001); k = Rsqrt(padded); km = Mul(rand[4], k); b = Sub(rand[4], km)
+      zk = Mul(biased, k); bn = Add(zk, b); fetch y = Relu(bn))"),
+              HasNodes(R"(
+      s/conv_Fold = Conv2D(x, s/mul_fold); rows_Fold = Squeeze(s/conv_Fold)
+      s/add_fold = Add(rows_Fold, _); y = Relu(s/add_fold))"));
+}
+
+TEST(FoldTrainingBatchNorms, SeesThroughACastAndKeepsOnlyTheLayerNarrow) {
+  EXPECT_THAT(Fold(R"(
+      x = Placeholder() f16[1,4,4,3]; s/conv = Conv2D(x, rand[1,1,3,4])
+      wide = Cast(s/conv) DstT=f32)" +
+                   InferenceNormOf("wide") + "; fetch y = Relu(bn)"),
+              HasNodes(R"(
+      s/mul_fold = Mul(_, _) T=f32; $narrow = Cast(s/mul_fold) DstT=f16
+      s/conv_Fold = Conv2D(x, $narrow); $wide = Cast(s/conv_Fold) DstT=f32
+      s/add_fold = Add($wide, _) T=f32; y = Relu(s/add_fold))"));
+}
+
+TEST(FoldTrainingBatchNorms, InlinesOnlyTheCallsThatHoldALayerOrABatchNorm) {
+  const PassRun run = RunPasses(kFold, R"(
+      function layer(a: f32) -> (conv) { conv = Conv2D(a, rand[1,1,3,4]) }
+      function norm(a: f32) -> (bn) { bn = FusedBatchNormV3(a, params[4]) is_training=false }
+      function block(a: f32) -> (c) { b = PartitionedCall(a) f=&layer; c = norm(b) }
+      function activation(a: f32) -> (b) { b = Tanh(a) }
+      x = Placeholder() f32[1,4,4,3]
+      z = PartitionedCall(x) f=&block; fetch y = PartitionedCall(z) f=&activation)");
+  EXPECT_THAT(run, HasNodes("y = PartitionedCall(_) f=&activation"));
+  EXPECT_EQ(run.Count("PartitionedCall"), 1);
+  EXPECT_EQ(run.report.batch_norms_folded(), 1);
+  EXPECT_EQ(run.report.batch_norms_left(), 0);
+}
+
+TEST(FoldTrainingBatchNorms, IgnoresAnUnusedCopyOfALayer) {
+  const PassRun run = Fold(TrainingConv(absl::StrCat(
+      "copy/conv = Conv2D(x, w/read); copy/bn = FusedBatchNormV3(copy/conv, ", kStored, ")\n",
+      "copy/relu = Relu(copy/bn)")));
+  EXPECT_THAT(run, HasNodes("y = Relu(s/add_fold); copy/relu = Relu(copy/bn)"));
+  EXPECT_EQ(run.report.batch_norms_folded(), 1);
+  EXPECT_THAT(run.report.remarks(), testing::IsEmpty());
+}
+
+TEST(FoldTrainingBatchNorms, LeavesWhatIsSkipped) {
+  EXPECT_THAT(Fold(TrainingConv(), "fold_training_batch_norms(skip=bn)"),
+              AllOf(IsUnchanged(), Refuses("bn", v1::NOT_ATTEMPTED)));
+  EXPECT_THAT(Fold(TrainingConv(), "fold_training_batch_norms(skip=b)"), Fails("skip names 'b'"));
+}
+
 struct RefusalCase {
   std::string name;
   std::string graph;
@@ -229,6 +281,8 @@ std::vector<RefusalCase> RefusalCases() {
       {"Activation", After("z = Relu(s/conv)"), v1::NO_LAYER, "z"},
       {"Residual", After("r = Placeholder() f32[?,4,4,4]; z = Add(s/conv, r)"), v1::NO_LAYER, "z"},
       {"ReshapedConvolution", After("z = Reshape(s/conv, [-1,2,8,4])"), v1::NO_LAYER, "z"},
+      {"RoundedByCasts", After("h = Cast(s/conv) DstT=f16; z = Cast(h) DstT=f32"), v1::NO_LAYER, "h"},
+      {"SqueezeOfUnnamedAxes", After("z = Squeeze(s/conv)"), v1::NOT_PER_CHANNEL, "z"},
       {"BiasAlongHeight", After("z = BiasAdd(s/conv, rand[4]) data_format=NCHW"),
        v1::NOT_PER_CHANNEL, "z"},
       {"BlocksAcrossChannels", After("z = BatchToSpaceND(s/conv, [1,1,2], [[0,0],[0,0],[2,2]])"),

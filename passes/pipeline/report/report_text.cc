@@ -130,8 +130,9 @@ std::string GroupText(const RemarkGroup& group, const Palette& palette) {
 
 std::string FloatNodesText(const v1::Report& report, const Palette& palette) {
   std::map<std::string, std::vector<const v1::FloatNode*>> by_reason;
-  for (const v1::FloatNode& node : report.left_in_float())
+  for (const v1::FloatNode& node : report.left_in_float()) {
     by_reason[node.reason()].push_back(&node);
+  }
   std::string text;
   for (const auto& [reason, nodes] : by_reason) {
     const std::string title = absl::StrCat("Left in float, ", CountText(nodes.size(), "node"), ":");

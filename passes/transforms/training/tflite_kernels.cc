@@ -31,6 +31,25 @@ NodeList ExpressionEndingAt(const Node& product, const DeployedGraph& deployed) 
   return arguments.size() == 1 ? nodes : NodeList();
 }
 
+bool HasCurveOfGelu(const NodeList& expression) {
+  const auto has = [&](Op op) { return std::ranges::count(expression, op, &Node::op) > 0; };
+  return has(kErf) || has(kErfc) || (has(kTanh) && has(kPow));
+}
+
+bool HasPoleAtZero(Link use) {
+  if (HasTrait(*use.node, kDivides)) return use.slot == 1;
+  return IsOneOf(*use.node, {kRsqrt, kSqrt, kLog, kReciprocal});
+}
+
+// Whether `node` makes or passes on a small positive value. A bias or a Relu ends a layer instead.
+bool MayLeadToPole(const Node& node, Shapes& shapes) {
+  if (IsSum(node)) return shapes.RankOf(node.input(0)) == 0 || shapes.RankOf(node.input(1)) == 0;
+  if (node.op() == kMul) return Value(node.input(0)) == Value(node.input(1));
+  return Int8KernelOf(node) == Int8Kernel::kMoves ||
+         IsOneOf(node, {kMaximum, kMinimum, kMean, kSum, kSquaredDifference, kAbs, kExp, kSigmoid,
+                        kSoftmax});
+}
+
 }  // namespace
 
 Int8Kernel Int8KernelOf(const Node& node) {
@@ -68,12 +87,26 @@ std::pair<double, double> FixedRangeOf(const Node& node, int64_t bits) {
   return {0, 1 - step};
 }
 
+absl::flat_hash_set<const Node*> NodesBeforePoles(const DeployedGraph& deployed, Shapes& shapes) {
+  absl::flat_hash_set<const Node*> found;
+  const auto leads_to_pole = [&](Link use) {
+    return HasPoleAtZero(use) || found.contains(use.node);
+  };
+  for (auto each = deployed.nodes().rbegin(); each != deployed.nodes().rend(); ++each) {
+    const Node& node = **each;
+    const std::vector<Link> uses = deployed.UsesOf(node.output());
+    const bool is_before_pole = !uses.empty() && std::ranges::all_of(uses, leads_to_pole) &&
+                                !deployed.IsOutput(node.output()) && MayLeadToPole(node, shapes);
+    if (is_before_pole) found.insert(&node);
+  }
+  return found;
+}
+
 FusedGelus::FusedGelus(const DeployedGraph& deployed) {
-  const auto is_core = [](const Node* node) { return IsOneOf(*node, {kErf, kErfc, kPow}); };
   for (const Node* node : deployed.nodes()) {
     if (node->op() != kMul || deployed.DataSlots(*node).size() != 2) continue;
     const NodeList expression = ExpressionEndingAt(*node, deployed);
-    if (std::ranges::none_of(expression, is_core)) continue;
+    if (!HasCurveOfGelu(expression)) continue;
     results.insert(node);
     interior.insert(expression.begin() + 1, expression.end());
   }

@@ -1,5 +1,6 @@
 """Converts the inference form to TFLite, and checks that the result computes in integers."""
 
+import logging
 import os
 import re
 import tempfile
@@ -55,9 +56,15 @@ def write_tflite(
 @contextmanager
 def _without_warnings() -> Iterator[None]:
     """TFLite's are about how it is called, which a user cannot change."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def _refuse(float_ops: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The Keras model that `quantize` returns."""
 
 import functools
+import math
 import warnings
 from typing import Any
 
@@ -186,6 +187,9 @@ class _QuantizedModel(_EitherModel):
             raise ModelError("an int8 model needs activation_bits=8, and weight_bits of 8 or fewer")
         if int(runner.state[STEP]) == 0:
             raise ModelError("the model has no ranges yet: call fit or load_weights first")
+        for key, variable in runner.state.items():
+            if not math.isfinite(variable.numpy()):
+                raise ModelError(f"training has diverged: the range {key!r} is not finite")
         names = getattr(self, "output_names", None)
         write_tflite(
             runner.forms.inference, runner.inputs.specs, runner.state, names, path, allow_float
