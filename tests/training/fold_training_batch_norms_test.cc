@@ -231,9 +231,9 @@ TEST(FoldTrainingBatchNorms, InlinesOnlyTheCallsThatHoldALayerOrABatchNorm) {
 }
 
 TEST(FoldTrainingBatchNorms, IgnoresAnUnusedCopyOfALayer) {
-  const PassRun run = Fold(TrainingConv(absl::StrCat(
-      "copy/conv = Conv2D(x, w/read); copy/bn = FusedBatchNormV3(copy/conv, ", kStored, ")\n",
-      "copy/relu = Relu(copy/bn)")));
+  const PassRun run = Fold(TrainingConv(
+      absl::StrCat("copy/conv = Conv2D(x, w/read); copy/bn = FusedBatchNormV3(copy/conv, ", kStored,
+                   ")\n", "copy/relu = Relu(copy/bn)")));
   EXPECT_THAT(run, HasNodes("y = Relu(s/add_fold); copy/relu = Relu(copy/bn)"));
   EXPECT_EQ(run.report.batch_norms_folded(), 1);
   EXPECT_THAT(run.report.remarks(), testing::IsEmpty());
@@ -281,7 +281,8 @@ std::vector<RefusalCase> RefusalCases() {
       {"Activation", After("z = Relu(s/conv)"), v1::NO_LAYER, "z"},
       {"Residual", After("r = Placeholder() f32[?,4,4,4]; z = Add(s/conv, r)"), v1::NO_LAYER, "z"},
       {"ReshapedConvolution", After("z = Reshape(s/conv, [-1,2,8,4])"), v1::NO_LAYER, "z"},
-      {"RoundedByCasts", After("h = Cast(s/conv) DstT=f16; z = Cast(h) DstT=f32"), v1::NO_LAYER, "h"},
+      {"RoundedByCasts", After("h = Cast(s/conv) DstT=f16; z = Cast(h) DstT=f32"), v1::NO_LAYER,
+       "h"},
       {"SqueezeOfUnnamedAxes", After("z = Squeeze(s/conv)"), v1::NOT_PER_CHANNEL, "z"},
       {"BiasAlongHeight", After("z = BiasAdd(s/conv, rand[4]) data_format=NCHW"),
        v1::NOT_PER_CHANNEL, "z"},

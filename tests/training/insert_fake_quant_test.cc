@@ -218,11 +218,11 @@ TEST(TflitePlacement, GivesAPoolAndAResizeTheRangeOfTheirInput) {
   EXPECT_THAT(Quantize(R"(
       pool = AvgPool(x) ksize=[1,2,2,1]; big = ResizeBilinear(pool, [6,6]); fetch y = Identity(big))",
                        kInference),
-              HasNodes(absl::StrReplaceAll(R"(
+              HasNodes(absl::StrReplaceAll(
+                  R"(
       pool/act_quant/FQ = FQ(pool, x/act_quant/min/READ, x/act_quant/max/READ)
       big/act_quant/FQ = FQ(big, x/act_quant/min/READ, x/act_quant/max/READ))",
-                                           {{"FQ", "FakeQuantWithMinMaxVars"},
-                                            {"READ", "Read/ReadVariableOp"}})));
+                  {{"FQ", "FakeQuantWithMinMaxVars"}, {"READ", "Read/ReadVariableOp"}})));
 }
 
 TEST(TflitePlacement, RoundsFinalProbabilitiesToTheirFixedRangeButNotForALoss) {

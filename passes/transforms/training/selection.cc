@@ -10,6 +10,7 @@
 #include "passes/transforms/control_flow/call_inliner.h"
 #include "passes/transforms/training/fold_plan.h"
 #include "passes/transforms/training/node_maker.h"
+#include "passes/transforms/training/quantizer_site.h"
 #include "passes/transforms/training/variables.h"
 
 namespace graphfold {
@@ -39,8 +40,10 @@ bool IsInUse(const Layer& layer, const std::vector<bool>& needed, const Graph& g
 }
 
 const Node* VariableOf(const Layer& layer) {
-  const Value weights = layer.node->input(layer.weights_slot);
-  return VariableReadBy(Behind(weights, {Op::kExpandDims, Op::kReshape, Op::kCast}));
+  Value weights = layer.node->input(layer.weights_slot);
+  if (IsDelay(*weights.node)) weights = weights.node->input(1);
+  return VariableReadBy(
+      Behind(weights, {Op::kFakeQuantWithMinMaxVars, Op::kExpandDims, Op::kReshape, Op::kCast}));
 }
 
 }  // namespace
