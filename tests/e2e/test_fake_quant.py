@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from tf_settings import SETTINGS, in_every_setting
+from tflite_models import run_tflite, tensor_types
 from training_nets import Block, batch, chain, export, variable
 from training_sessions import (
     Running,
@@ -131,6 +132,24 @@ def test_a_training_checkpoint_restores_into_the_evaluation_graph(
     assert_close(evaluation.values(), {name: trained[name] for name in evaluation.values()}, 0)
     # A value on the edge between two levels may fall either way.
     assert np.mean(np.abs(y - frozen_y) > 1e-4) < 0.02
+
+
+def test_the_evaluation_graph_converts_to_an_int8_model(rewrite, tmp_path):
+    path = tmp_path / "model.tflite"
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        tf.train.import_meta_graph(rewrite(export(chain(Block(bias=True)), False), EVALUATION))
+        session.run(tf.global_variables_initializer())
+        x, y = map(graph.get_tensor_by_name, ["x:0", "y:0"])
+        converter = tf.lite.TFLiteConverter.from_session(session, [x], [y])
+        converter.inference_type = tf.int8
+        converter.quantized_input_stats = {"x": (0, 32)}
+        path.write_bytes(converter.convert())
+        samples = np.round(32 * batch(0)).clip(-128, 127) / 32
+        expected = session.run(y, {x: samples})
+    assert tensor_types(path) == {np.int8, np.int32}
+    ((got, level),) = run_tflite(path, [samples])
+    assert np.ptp(expected) > 10 * level
+    assert np.abs(got - expected).max() < 1.5 * level
 
 
 def test_an_initializer_in_the_graph_covers_the_ranges(rewrite):

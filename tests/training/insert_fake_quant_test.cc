@@ -272,15 +272,14 @@ TEST(TflitePlacement, RoundsTheWeightsOfAnEinsum) {
               HasNodes("z = Einsum(_, z/weights_quant/FakeQuantWithMinMaxVars)"));
 }
 
-TEST(TflitePlacement, KeepsAVarianceAndItsEpsilonInFloat) {
+TEST(TflitePlacement, KeepsAVarianceAndItsInverseRootInFloat) {
   const PassRun run = Quantize(R"(
       squares = Mul(x, x); variance = Mean(squares, [3]) keep_dims=true
       padded = AddV2(variance, 0.001); root = Rsqrt(padded); z = Mul(x, root)
-      fetch y = Identity(z))",
+      relu = Relu(z); fetch y = Identity(relu))",
                                kTraining);
-  EXPECT_EQ(SitesOf(run),
-            (Sites{{"x/act_quant", "x"}, {"root/act_quant", "root"}, {"z/act_quant", "z"}}));
-  EXPECT_THAT(LeftInFloat(run), AllOf(SizeIs(4), Each(HasSubstr("could give a root"))));
+  EXPECT_EQ(SitesOf(run), (Sites{{"z/act_quant", "z"}, {"relu/act_quant", "relu"}}));
+  EXPECT_THAT(LeftInFloat(run), AllOf(SizeIs(5), Each(HasSubstr("needs its small values"))));
 }
 
 TEST(TflitePlacement, ListsWhatStaysInFloatAndRoundsAfterIt) {

@@ -50,6 +50,20 @@ bool MayLeadToPole(const Node& node, Shapes& shapes) {
                         kSoftmax});
 }
 
+// Each Rsqrt, its products with parameters, and the products of those with activations.
+absl::flat_hash_set<const Node*> InverseRootsAndProducts(const DeployedGraph& deployed) {
+  absl::flat_hash_set<const Node*> roots;
+  absl::flat_hash_set<const Node*> found;
+  const auto is_root = [&](const Input& input) { return roots.contains(input.node); };
+  for (const Node* node : deployed.nodes()) {
+    const bool is_product = node->op() == kMul && std::ranges::any_of(node->inputs(), is_root);
+    if (node->op() != kRsqrt && !is_product) continue;
+    found.insert(node);
+    if (deployed.DataSlots(*node).size() == 1) roots.insert(node);
+  }
+  return found;
+}
+
 }  // namespace
 
 Int8Kernel Int8KernelOf(const Node& node) {
@@ -87,7 +101,7 @@ std::pair<double, double> FixedRangeOf(const Node& node, int64_t bits) {
   return {0, 1 - step};
 }
 
-absl::flat_hash_set<const Node*> NodesBeforePoles(const DeployedGraph& deployed, Shapes& shapes) {
+absl::flat_hash_set<const Node*> NodesNearPoles(const DeployedGraph& deployed, Shapes& shapes) {
   absl::flat_hash_set<const Node*> found;
   const auto leads_to_pole = [&](Link use) {
     return HasPoleAtZero(use) || found.contains(use.node);
@@ -99,6 +113,7 @@ absl::flat_hash_set<const Node*> NodesBeforePoles(const DeployedGraph& deployed,
                                 !deployed.IsOutput(node.output()) && MayLeadToPole(node, shapes);
     if (is_before_pole) found.insert(&node);
   }
+  found.merge(InverseRootsAndProducts(deployed));
   return found;
 }
 

@@ -31,8 +31,9 @@ Int8Kernel Int8KernelOf(const Node& node);
 std::pair<double, double> FixedRangeOf(const Node& node, int64_t bits);
 
 // The statistics and guards that only lead to a root, a logarithm or a divisor. Rounding would make
-// a small variance 0, and take away the epsilon that keeps its inverse root finite.
-absl::flat_hash_set<const Node*> NodesBeforePoles(const DeployedGraph& deployed, Shapes& shapes);
+// a small variance 0, and take away the epsilon that keeps its inverse root finite. That root spans
+// more magnitudes than one range holds, so it and its products are among them too.
+absl::flat_hash_set<const Node*> NodesNearPoles(const DeployedGraph& deployed, Shapes& shapes);
 
 // GELU is spelled with ops that have no kernel, but the whole has one.
 struct FusedGelus {

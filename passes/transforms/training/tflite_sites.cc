@@ -54,7 +54,7 @@ class Planner {
         flow_(context.graph()),
         deployed_(context),
         gelus_(deployed_),
-        before_poles_(NodesBeforePoles(deployed_, shapes_)),
+        near_poles_(NodesNearPoles(deployed_, shapes_)),
         kernels_(context.graph().id_limit(), Int8Kernel::kNone) {}
 
   Int8Plan Plan() && {
@@ -112,8 +112,8 @@ class Planner {
       return LeaveInFloat(node, "It is a branch, a loop, or a call that cannot be inlined.");
     }
     if (kernel == Int8Kernel::kNone) return LeaveInFloat(node, "TFLite has no int8 kernel for it.");
-    if (node.op() == Op::kRsqrt || before_poles_.contains(&node)) {
-      return LeaveInFloat(node, "Rounding could give a root, a logarithm or a division a zero.");
+    if (near_poles_.contains(&node)) {
+      return LeaveInFloat(node, "A root, a logarithm or a divisor needs its small values exact.");
     }
     if (is_in_gelu) fused_.insert(&node);
     return kernel;
@@ -193,8 +193,7 @@ class Planner {
 
   // A single number is a level of its own range, and so needs no rounding.
   void AddParameterSites(const Node& node) {
-    const bool is_layer =
-        RecordOf(node.op()).layer.kind != LayerForm::Kind::kNone || node.op() == Op::kEinsum;
+    const bool is_layer = RecordOf(node.op()).layer.kind != LayerForm::Kind::kNone;
     if (!is_layer && KernelOf(node) != Int8Kernel::kArithmetic) return;
     for (int slot = 0; slot < node.input_count(); ++slot) {
       const Value value = node.input(slot);
@@ -285,7 +284,7 @@ class Planner {
   const ControlFlow flow_;
   const DeployedGraph deployed_;
   const FusedGelus gelus_;
-  const absl::flat_hash_set<const Node*> before_poles_;
+  const absl::flat_hash_set<const Node*> near_poles_;
   // By id.
   std::vector<Int8Kernel> kernels_;
   // The values that an int8 op reads, directly or moved.
