@@ -193,6 +193,22 @@ def test_skipped_layers_are_listed_and_stay_in_float(k, tmp_path, capsys):
     assert np.allclose(run_tflite(path, [x])[0][0], trainable.predict(x, verbose=0), atol=0.02)
 
 
+def test_the_converter_rounds_no_skipped_layer_between_int8_ones(tmp_path):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Dense(size) for size in (4, 5, 6)] + [keras.layers.Softmax()]
+    trainable = quantize(keras.Sequential([keras.Input((3,)), *layers]), skip=layers[1::2])
+    x = np.linspace(-1, 1, 24, dtype=np.float32).reshape(8, 3)
+    trainable(x, training=True)
+    path = tmp_path / "model.tflite"
+    trainable.export_tflite(path, allow_float=True)
+    tensors = tf.lite.Interpreter(str(path)).get_tensor_details()
+    types = {tuple(each["shape"]): each["dtype"] for each in tensors}
+    assert [types[4, 3], types[5, 4], types[6, 5]] == [np.int8, np.float32, np.int8]
+    ((probabilities, _),) = run_tflite(path, [x])
+    assert np.allclose(probabilities, trainable(x), atol=0.01)
+    assert np.allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+
+
 def test_names_an_op_without_an_int8_kernel(tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, "softplus", name="dense")])
     trainable = quantize(model)

@@ -17,6 +17,7 @@ from tensorflow.lite.python.convert_phase import ConverterError
 from tensorflow.lite.tools import flatbuffer_utils
 
 from graphfold.errors import ModelError
+from graphfold.keras.barriers import with_barriers
 from graphfold.keras.forms import Form
 from graphfold.model_files import PathLike
 
@@ -35,8 +36,12 @@ def write_tflite(
 ) -> None:
     if not allow_float:
         _refuse([f"{each.node!r} ({each.op}): {each.reason}" for each in form.report.left_in_float])
-    outputs_alone = replace(form, trace=replace(form.trace, annotations=[], losses=[]))
-    function = outputs_alone.bound(specs, state).get_concrete_function()
+    exported = replace(
+        form,
+        trace=replace(form.trace, annotations=[], losses=[]),
+        graph_def=with_barriers(form.graph_def, {each.node for each in form.report.left_in_float}),
+    )
+    function = exported.bound(specs, state).get_concrete_function()
     with _without_warnings():
         model = flatbuffer_utils.convert_bytearray_to_object(_converted(function, form))
     if not allow_float:
