@@ -155,7 +155,7 @@ class _QuantizedModel(_EitherModel):
 
     def load_weights(self, *args: Any, **kwargs: Any) -> Any:
         # Keras passes over the state of an optimizer that has not yet made its variables.
-        optimizer = getattr(self, "optimizer", None)
+        optimizer: Any = getattr(self, "optimizer", None)
         if hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
             optimizer.build(self.trainable_variables)
         status = super().load_weights(*args, **kwargs)
