@@ -71,7 +71,7 @@ Tensors Quantize(const Evaluation& op) {
       node.BoolAttr("narrow_range") == true || !HasBounds(op, 1)) {
     return {};
   }
-  const float per_unit = (node.output_type() == DType::kQint8 ? 128.0F : 255.0F) / LimitOf(op, 1);
+  const float per_unit = (node.output_type() == DType::kQint8 ? 127.5F : 255.0F) / LimitOf(op, 1);
   return Rounded(op, [&](int64_t i) { return op.inputs[0].Get<float>(i) * per_unit; });
 }
 

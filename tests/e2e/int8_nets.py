@@ -29,9 +29,13 @@ class Layers:
     def relu(self, x, **options):
         return tf.nn.relu(self.conv(x, **options))
 
-    def depthwise(self, x, multiplier):
+    def depthwise(self, x, multiplier, padding="SAME", strides=1, **options):
         kernel = self.weights(3, 3, x.shape[-1], multiplier, terms=9)
-        return self.biased(tf.nn.depthwise_conv2d(x, kernel, [1] * 4, "SAME"))
+        return self.biased(
+            tf.raw_ops.DepthwiseConv2dNative(
+                input=x, filter=kernel, strides=[1, strides, strides, 1], padding=padding, **options
+            )
+        )
 
     def dense(self, x, units):
         return self.biased(x @ self.weights(x.shape[-1], units, terms=x.shape[-1]))
@@ -100,6 +104,14 @@ def equal_summands(layers, x):
 def depthwise(layers, x):
     x = tf.nn.relu6(layers.depthwise(layers.relu(x), 1))
     return layers.relu(tf.nn.relu(layers.depthwise(x, 2)))
+
+
+@net(Depthwise=3)
+def depthwise_windows(layers, x):
+    x = tf.pad(layers.relu(x), [[0, 0], [2, 3], [4, 1], [0, 0]])
+    x = tf.nn.relu(layers.depthwise(x, 1, "VALID", dilations=[1, 2, 2, 1]))
+    x = tf.nn.relu(layers.depthwise(x, 1, "EXPLICIT", explicit_paddings=[0, 0, 2, 2, 0, 1, 0, 0]))
+    return layers.relu(tf.nn.relu(layers.depthwise(x, 1, strides=2)), size=7)
 
 
 @net(float_layers=1, Depthwise=0)

@@ -38,6 +38,12 @@ def decibels(exact, noisy):
     return 10 * np.log10(np.square(exact).sum() / np.square(exact - noisy).sum())
 
 
+def inferred_shape(model):
+    """Grappler would fold a wrong one into the graph."""
+    with tf.Graph().as_default():
+        return tf.import_graph_def(read(model), return_elements=["y:0"])[0].shape.as_list()
+
+
 class Result(NamedTuple):
     before: Path
     after: Path
@@ -94,6 +100,25 @@ def test_tensorflow_gives_the_noise_that_the_report_says(name, cpu, quantize):
     assert (result.int8["calibration_samples"], result.int8["test_samples"]) == (6, 2)
     assert result.sqnr(x[6:]) == pytest.approx(result.int8["sqnr_db"], abs=0.5)
     assert result.int8["sqnr_db"] > 24
+    assert inferred_shape(result.after) == inferred_shape(result.before)
+
+
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_the_result_is_not_scaled(is_signed, quantize):
+    """Half a step in 128 is less than the noise, but no later mean takes it away."""
+    x = samples(4) if is_signed else np.abs(samples(4))
+    exact, noisy = quantize(graph_of(lambda layers, x: layers.conv(x)), INT8, x).answers(x)
+    for each in noisy:
+        assert np.vdot(each, exact) / np.vdot(exact, exact) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_half_layer_stays_and_says_why(quantize):
+    def net(layers, x):
+        kernel = layers.weights(3, 3, 32, 32, terms=288).astype(np.float16)
+        return tf.nn.conv2d(tf.cast(x, tf.half), kernel, 1, "SAME", name="half")
+
+    reasons = quantize(graph_of(net), INT8, samples(2)).float_layers()
+    assert reasons == {"half": "it does not compute in float"}
 
 
 def filters_of(result):

@@ -67,7 +67,7 @@ class Finder {
       GF_RETURN_IF_ERROR(context_.CheckLimits());
       const bool is_layer = RecordOf(node->op()).layer.kind != LayerForm::Kind::kNone;
       if (!is_layer && !IsOneOf(*node, {Op::kMaxPool, Op::kAvgPool})) continue;
-      if (statistics_.contains(node->output())) {
+      if (statistics_.contains(node->output()) || node->output_type() != DType::kFloat) {
         GF_RETURN_IF_ERROR(Consider(*node));
       } else if (is_layer) {
         unreached.push_back(node);

@@ -20,6 +20,11 @@ Op FusedOpOf(const Int8Layer& layer, const Int8Format& output) {
                           : Op::kQuantizedConv2DWithBiasAndReluAndRequantize;
 }
 
+// TensorFlow infers the shape of an int8 depthwise convolution as if it had no `padding_list`.
+bool NeedsPad(const Int8Layer& layer) {
+  return !layer.padding.empty() && layer.node->op() == Op::kDepthwiseConv2dNative;
+}
+
 Tensor FloatVector(const std::vector<double>& values) {
   return Tensor::OfDoubles(DType::kFloat, {std::ssize(values)}, values);
 }
@@ -78,8 +83,8 @@ class Emitter {
     Value shifted = value;
     if (format.origin != 0)
       shifted = Add("/shifted", Typed(Op::kSub, DType::kFloat, {value, Scalar(format.origin)}));
-    // oneDNN's kernel takes the larger end for 128 steps, and TensorFlow's own the upper for 127.
-    const float low = format.grid().steps.low * format.step();
+    // oneDNN's kernel takes the larger end for 127.5 steps, and TensorFlow's own the upper for 127.
+    const float low = format.is_signed ? -127.5F * format.step() : 0;
     Operation quantize = {
         Op::kQuantizeV2, {shifted, Scalar(low), Scalar(format.limit)}, ScaledAttrs(format)};
     quantize.attrs.push_back({"round_mode", AttrValue::String("HALF_TO_EVEN")});
@@ -90,6 +95,11 @@ class Emitter {
   Value Reshaped(Value value, absl::Span<const int64_t> shape, absl::string_view suffix) {
     const Value sizes = Add("/shape", Constant(IntVector(shape)));
     return Add(suffix, Typed(Op::kReshape, value.dtype(), {value, sizes}));
+  }
+
+  Value Padded(Value value, const Ints& padding) {
+    const Value edges = Add("/edges", Constant(Tensor::OfInts(DType::kInt32, {4, 2}, padding)));
+    return Add("/padded", Typed(Op::kPad, value.dtype(), {value, edges}));
   }
 
   Value Pool(const Int8Layer& layer) {
@@ -115,7 +125,8 @@ class Emitter {
       const AttrValue* given = node.attr(name);
       attrs.push_back({name, given != nullptr ? *given : AttrValue::Ints({1, 1, 1, 1})});
     }
-    if (!layer.padding.empty()) attrs.push_back({"padding_list", AttrValue::Ints(layer.padding)});
+    if (!layer.padding.empty() && !NeedsPad(layer))
+      attrs.push_back({"padding_list", AttrValue::Ints(layer.padding)});
     if (layer.sum != nullptr) attrs.push_back({"Tsummand", AttrValue::Type(DType::kQuint8)});
     return attrs;
   }
@@ -127,6 +138,7 @@ class Emitter {
     if (is_matrix) shape.insert(shape.begin(), {1, 1});
     Value input = InFormat(layer.input, layer.input_format);
     if (is_matrix) input = Reshaped(input, {1, 1, -1, shape[2]}, "/pixels");
+    if (NeedsPad(layer)) input = Padded(input, layer.padding);
     std::vector<double> bias = layer.bias;
     std::vector<double> lows;
     std::vector<double> highs;
