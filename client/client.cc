@@ -62,6 +62,7 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
   const auto last_try_for_room = After(options.wait_for_room);
   absl::InsecureBitGen random;
   int outages = 0;
+  absl::Status last_outage;
   while (true) {
     BlockingCall call(channel, absl::StrCat("/graphfold.v1.Optimizer/", method), options.token,
                       options.tags, deadline);
@@ -73,9 +74,14 @@ absl::Status Retry(const ClientOptions& options, const std::shared_ptr<grpc::Cha
       status = WithContext(status, "cannot reach " + Quoted(options.target));
       if (outages == kOutageRetries) return status;
       ++outages;
+      last_outage = status;
     } else if (const auto asked = call.RetryAfter(); asked && Clock::now() < last_try_for_room) {
       wait = *asked;
       outages = 0;
+    } else if (absl::IsDeadlineExceeded(status) && outages > 0) {
+      // The deadline may pass in the middle of a handshake that would have failed like the last.
+      return absl::DeadlineExceededError(
+          absl::StrCat(status.message(), "; the try before: ", last_outage.message()));
     } else {
       return status;
     }

@@ -417,10 +417,12 @@ def loop_over_lists():
 
 
 def quantized(x, dtype):
+    """The integers and their range, which graphfold writes as constants."""
     low = 0.0 if dtype == tf.quint8 else -2.0
-    return ops.QuantizeV2(
+    result = ops.QuantizeV2(
         input=x, min_range=low, max_range=2.0, T=dtype, mode="SCALED", round_mode="HALF_TO_EVEN"
     )
+    return result._replace(output_min=low, output_max=2.0)
 
 
 def dequantized(values, low, high):
@@ -435,6 +437,7 @@ def integers(*shape, dtype, low, high):
 def int8_layer(op, x, kernel, channels, out_type=tf.quint8, **more):
     """Weights within 63 give the same sums with VNNI and without."""
     limits = np.linspace(0.2, 0.4, channels, dtype=np.float32)
+    low = 0.0 if out_type == tf.quint8 else -3.0
     result = op(
         input=x.output,
         filter=integers(*kernel, dtype=tf.qint8, low=-63, high=64),
@@ -443,14 +446,14 @@ def int8_layer(op, x, kernel, channels, out_type=tf.quint8, **more):
         max_input=x.output_max,
         min_filter=-limits,
         max_filter=limits,
-        min_freezed_output=0.0 if out_type == tf.quint8 else -3.0,
+        min_freezed_output=low,
         max_freezed_output=3.0,
         strides=[1, 1, 1, 1],
         padding="SAME",
         out_type=out_type,
         **more,
     )
-    return dequantized(*result)
+    return dequantized(result.output, low, 3.0)
 
 
 @case
@@ -483,4 +486,5 @@ def int8_layers():
 @for_each("QuantizedAvgPool QuantizedMaxPool")
 def int8_pool(op):
     x = quantized(floats(1, 6, 5, 8, low=0), tf.quint8)
-    return dequantized(*call(op, *x, ksize=[1, 3, 3, 1], strides=[1, 2, 2, 1], padding="SAME"))
+    pooled = call(op, *x, ksize=[1, 3, 3, 1], strides=[1, 2, 2, 1], padding="SAME")
+    return dequantized(pooled[0], x.output_min, x.output_max)

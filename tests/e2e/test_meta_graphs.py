@@ -11,6 +11,7 @@ ARGUMENTS = {
     "remove_nodes": "op=Identity",
     "quantize_weights": "minimum_size=2",
     "round_weights": "num_steps=2",
+    "quantize_int8": "cpu=avx2, input_min=0, input_max=1",
     "remove_attribute": "attribute_name=_class",
     "rename_attribute": "old_attribute_name=_note, new_attribute_name=_remark",
     "rename_op": "old_op_name=Add, new_op_name=AddV2",

@@ -1,6 +1,7 @@
 """Compares what two models computed, in each setting. Only verify imports this."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +16,8 @@ _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
 _DEFAULT_TOLERANCE = 1e-4
 # Noise turns close calls, so the classes that a quantized model picks cannot all be the same.
 _SHARE_OF_CHANGED_CLASSES = 0.25
+# Without oneDNN, an int8 op has no kernel, or one that gives nothing.
+_NO_INT8_KERNEL = re.compile("Quantize|Missing 0-th output")
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class Comparison:
 
     def _needs_onednn(self, setting: Setting, outcome: Outcome) -> bool:
         may_be_int8 = self.criterion.min_sqnr is not None and not setting.onednn
-        return may_be_int8 and isinstance(outcome, ModelError) and "Quantize" in str(outcome)
+        failure = str(outcome) if isinstance(outcome, ModelError) else ""
+        return may_be_int8 and _NO_INT8_KERNEL.search(failure) is not None
 
 
 def _worst(checks: Mapping[Setting, OutputCheck]) -> OutputCheck:
