@@ -419,6 +419,8 @@ def loop_over_lists():
 def quantized(x, dtype):
     """The integers and their range, which graphfold writes as constants."""
     low = 0.0 if dtype == tf.quint8 else -2.0
+    # oneDNN leaves a constant to TensorFlow's own kernel, whose steps differ.
+    x = tf.identity(x)
     result = ops.QuantizeV2(
         input=x, min_range=low, max_range=2.0, T=dtype, mode="SCALED", round_mode="HALF_TO_EVEN"
     )

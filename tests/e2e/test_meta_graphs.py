@@ -11,7 +11,6 @@ ARGUMENTS = {
     "remove_nodes": "op=Identity",
     "quantize_weights": "minimum_size=2",
     "round_weights": "num_steps=2",
-    "quantize_int8": "cpu=avx2, input_min=0, input_max=1",
     "remove_attribute": "attribute_name=_class",
     "rename_attribute": "old_attribute_name=_note, new_attribute_name=_remark",
     "rename_op": "old_op_name=Add, new_op_name=AddV2",
@@ -93,6 +92,8 @@ def test_no_pass_loses_what_a_meta_graph_names(client, tmp_path):
     assert keeps_values.keys() > ARGUMENTS.keys()
     # It adds variables, which the checkpoint lacks.
     del keeps_values["insert_fake_quant"]
+    # It runs the model, and so refuses variables without values.
+    del keeps_values["quantize_int8"]
     seen = []
     for name, is_exact in keeps_values.items():
         passes = f"{name}({ARGUMENTS[name]})" if name in ARGUMENTS else name

@@ -273,6 +273,7 @@ def test_a_tag_names_the_samples_that_calibrate(registry, start_hook, tmp_path):
         result = result_of(registry, good, hook)
         assert "nor a file among" in tag_once_set(registry, lost, "graphfold.error", hook)
     assert 20 < float(result.tags["graphfold.sqnr_db"]) < 60
+    assert "TF_ENABLE_ONEDNN_OPTS=1" in result.tags["graphfold.requirement"]
     assert result.tags["graphfold.skipped_settings"] == "Grappler without oneDNN"
 
 

@@ -70,6 +70,8 @@ def convert(job: Job) -> Outcome:
     }
     if floor is not None:
         figures["sqnr_db"] = f"{min(check.sqnr_db for check in checks):.1f}"
+    if any(layer.is_int8 for layer in report.quantization.layers):
+        figures["requirement"] = report.quantization.requirement
     if verified.skipped:
         figures["skipped_settings"] = ", ".join(sorted({each.setting for each in verified.skipped}))
     return Outcome({f"graphfold.{name}": str(value) for name, value in figures.items()})

@@ -71,12 +71,15 @@ class Job:
 
     def run(self, timeout: float) -> Outcome:
         """A child keeps TensorFlow's memory and crashes, and a model's own code, from the hook."""
+        # An int8 result runs only with oneDNN, which TensorFlow turns on for some CPUs only.
+        environment = {"TF_ENABLE_ONEDNN_OPTS": "1", **os.environ}
+        environment.pop(SECRET_VARIABLE, None)
         try:
             status = subprocess.run(
                 [sys.executable, "-m", "graphfold.mlflow_hook.conversion"],
                 input=json.dumps(asdict(self)).encode(),
                 stdout=sys.stderr,
-                env={key: value for key, value in os.environ.items() if key != SECRET_VARIABLE},
+                env=environment,
                 timeout=timeout,
             ).returncode
         except subprocess.TimeoutExpired:
