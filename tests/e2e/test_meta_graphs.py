@@ -92,6 +92,8 @@ def test_no_pass_loses_what_a_meta_graph_names(client, tmp_path):
     assert keeps_values.keys() > ARGUMENTS.keys()
     # It adds variables, which the checkpoint lacks.
     del keeps_values["insert_fake_quant"]
+    # It runs the model, and so refuses variables without values.
+    del keeps_values["quantize_int8"]
     seen = []
     for name, is_exact in keeps_values.items():
         passes = f"{name}({ARGUMENTS[name]})" if name in ARGUMENTS else name
