@@ -106,12 +106,21 @@ def depthwise(layers, x):
     return layers.relu(tf.nn.relu(layers.depthwise(x, 2)))
 
 
-@net(Depthwise=3)
+@net(float_layers=1, Depthwise=3)
 def depthwise_windows(layers, x):
-    x = tf.pad(layers.relu(x), [[0, 0], [2, 3], [4, 1], [0, 0]])
-    x = tf.nn.relu(layers.depthwise(x, 1, "VALID", dilations=[1, 2, 2, 1]))
-    x = tf.nn.relu(layers.depthwise(x, 1, "EXPLICIT", explicit_paddings=[0, 0, 2, 2, 0, 1, 0, 0]))
-    return layers.relu(tf.nn.relu(layers.depthwise(x, 1, strides=2)), size=7)
+    """Only the first two layers are padded as much as SAME would, and can pad themselves."""
+
+    def padded(x, *edges):
+        return tf.pad(layers.relu(x), [[0, 0], *edges, [0, 0]])
+
+    def explicit(x, *edges, **options):
+        padding = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *edges, 0, 0]}
+        return tf.nn.relu(layers.depthwise(layers.relu(x), 1, **padding, **options))
+
+    x = tf.nn.relu(layers.depthwise(padded(x, [1, 3], [4, 0]), 1, "VALID", dilations=[1, 2, 2, 1]))
+    x = tf.image.resize(explicit(x, 1, 1, 2, 0, strides=2), (32, 32))
+    x = tf.nn.relu(layers.depthwise(padded(x, [2, 3], [0, 1]), 1, "VALID"))
+    return explicit(x, 2, 2, 0, 1)
 
 
 @net(float_layers=1, Depthwise=0)

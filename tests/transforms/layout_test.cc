@@ -230,8 +230,8 @@ TEST(SimplifyLayout, ComputesOneQueryForOneRowOfAttention) {
 TEST(SimplifyLayout, ComputesEveryQueryIfAnotherNodeReadsTheScores) {
   EXPECT_THAT(RowOfAttention(0, "fetch z = Neg(shares)"),
               HasNodes("$rows = Reshape(x, _); q = MatMul($rows, _); "
-                       "y = Reshape($mix, _); $mix = BatchMatMulV2($row, keys); $row = "
-                       "StridedSlice(shares, _, _, _)"));
+                       "$row = StridedSlice(shares, _, _, _); $mix = BatchMatMulV2($row, keys); "
+                       "y = Reshape($mix, _)"));
 }
 
 // The first row of heads that were masked, and joined to the batch size of `measured`.

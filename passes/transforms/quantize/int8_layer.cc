@@ -41,6 +41,18 @@ bool AreFinite(const Tensor& floats) {
   return finite;
 }
 
+// A depthwise op's padding must give the shape that SAME does, whatever the size of the picture.
+bool MayPadItself(const Int8Layer& layer, absl::Span<const int64_t> padding) {
+  if (layer.node->op() != Op::kDepthwiseConv2dNative) return true;
+  const absl::Span<const int64_t> dilations = layer.node->IntsAttr("dilations");
+  const auto fills_window = [&](size_t axis) {
+    const int64_t dilation = axis < dilations.size() ? dilations[axis] : 1;
+    const int64_t reach = MultiplySizes(layer.weights->shape()[axis - 1] - 1, dilation);
+    return AddSizes(padding[2 * axis], padding[2 * axis + 1]) == reach;
+  };
+  return padding.size() == 8 && fills_window(1) && fills_window(2);
+}
+
 void TakePadding(Int8Layer& layer, Constants& constants) {
   const Node& node = *layer.node;
   if (node.StringAttr("padding") == "EXPLICIT") {
@@ -53,6 +65,7 @@ void TakePadding(Int8Layer& layer, Constants& constants) {
   const std::optional<Ints> edges = constant ? constant->Ints() : std::nullopt;
   if (NextOf(*pad) != &node || !edges || edges->size() != 8 || std::ranges::min(*edges) < 0) return;
   if (std::max({(*edges)[0], (*edges)[1], (*edges)[6], (*edges)[7]}) > 0) return;
+  if (!MayPadItself(layer, *edges)) return;
   layer.padding = *edges;
   layer.input = pad->input(0);
 }
@@ -147,6 +160,8 @@ OrRefusal<Int8Layer> MatchInt8Layer(const Node& node,
     return Because("its weights are malformed or not finite");
   layer.bias.resize(*channels);
   TakePadding(layer, context.constants());
+  if (!layer.padding.empty() && !MayPadItself(layer, layer.padding))
+    return Because("TensorFlow infers a wrong shape for an int8 depthwise op with such padding");
   TakeBias(layer, context.constants());
   if (node.op() == kConv2D) TakeSum(layer, may_take_sum, context);
   TakeClamps(layer);

@@ -20,11 +20,6 @@ Op FusedOpOf(const Int8Layer& layer, const Int8Format& output) {
                           : Op::kQuantizedConv2DWithBiasAndReluAndRequantize;
 }
 
-// TensorFlow infers the shape of an int8 depthwise convolution as if it had no `padding_list`.
-bool NeedsPad(const Int8Layer& layer) {
-  return !layer.padding.empty() && layer.node->op() == Op::kDepthwiseConv2dNative;
-}
-
 Tensor FloatVector(const std::vector<double>& values) {
   return Tensor::OfDoubles(DType::kFloat, {std::ssize(values)}, values);
 }
@@ -97,11 +92,6 @@ class Emitter {
     return Add(suffix, Typed(Op::kReshape, value.dtype(), {value, sizes}));
   }
 
-  Value Padded(Value value, const Ints& padding) {
-    const Value edges = Add("/edges", Constant(Tensor::OfInts(DType::kInt32, {4, 2}, padding)));
-    return Add("/padded", Typed(Op::kPad, value.dtype(), {value, edges}));
-  }
-
   Value Pool(const Int8Layer& layer) {
     const Node& node = *layer.node;
     Operation pool =
@@ -119,14 +109,15 @@ class Emitter {
                    {"Tbias", AttrValue::Type(DType::kFloat)},
                    {"out_type", AttrValue::Type(output.dtype())}};
     const Node& node = *layer.node;
-    const bool is_same = node.StringAttr("padding") == "SAME";
+    // The kernel obeys `padding_list`, but TensorFlow infers a depthwise op's shape without it.
+    const bool is_same = node.StringAttr("padding") == "SAME" ||
+                         (node.op() == Op::kDepthwiseConv2dNative && !layer.padding.empty());
     attrs.push_back({"padding", AttrValue::String(is_same ? "SAME" : "VALID")});
     for (const absl::string_view name : {"strides", "dilations"}) {
       const AttrValue* given = node.attr(name);
       attrs.push_back({name, given != nullptr ? *given : AttrValue::Ints({1, 1, 1, 1})});
     }
-    if (!layer.padding.empty() && !NeedsPad(layer))
-      attrs.push_back({"padding_list", AttrValue::Ints(layer.padding)});
+    if (!layer.padding.empty()) attrs.push_back({"padding_list", AttrValue::Ints(layer.padding)});
     if (layer.sum != nullptr) attrs.push_back({"Tsummand", AttrValue::Type(DType::kQuint8)});
     return attrs;
   }
@@ -138,7 +129,6 @@ class Emitter {
     if (is_matrix) shape.insert(shape.begin(), {1, 1});
     Value input = InFormat(layer.input, layer.input_format);
     if (is_matrix) input = Reshaped(input, {1, 1, -1, shape[2]}, "/pixels");
-    if (NeedsPad(layer)) input = Padded(input, layer.padding);
     std::vector<double> bias = layer.bias;
     std::vector<double> lows;
     std::vector<double> highs;
