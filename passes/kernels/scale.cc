@@ -263,7 +263,11 @@ Bits LargestBitsBelow(Bits infinity, const char* elements, size_t count) {
   const hn::ScalableTag<Bits> d;
   auto largest = hn::Zero(d);
   size_t i = 0;
-  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) largest = step(d, largest, i);
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    // The CPU's own prefetching stops at the end of each page of a mapped file.
+    __builtin_prefetch(elements + std::min(i + 4096 / sizeof(Bits), count) * sizeof(Bits));
+    largest = step(d, largest, i);
+  }
   HWY_ALIGN Bits lanes[hn::MaxLanes(d)];
   hn::Store(largest, d, lanes);
   const hn::CappedTag<Bits, 1> one;

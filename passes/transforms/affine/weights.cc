@@ -20,7 +20,7 @@ constexpr size_t kMostWeightOps = 64;
 constexpr double kTinyFactor = 1e-12;
 constexpr double kHugeFactor = 1e12;
 // One task of the scan for overflow.
-constexpr int64_t kElementsPerScan = int64_t{1} << 20;
+constexpr int64_t kElementsPerScan = int64_t{1} << 17;
 
 const Node* QuantizationBehind(const Node* node) {
   for (int depth = 0; depth < kQuantizationDepth && node->input_count() > 0; ++depth) {
