@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(graphfold VERSION 0.1.0 LANGUAGES CXX)
+project(graphfold VERSION 0.2.0 LANGUAGES CXX)
 
 option(GRAPHFOLD_TESTS "Build the tests and benchmarks" ON)
 

@@ -46,7 +46,8 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/protos/graphfold/v1 DESTINATION ${includ
   COMPONENT development FILES_MATCHING PATTERN "*.pb.h" PATTERN "*.grpc.pb.h" EXCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/graphfold)
-write_basic_package_version_file(graphfold-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program written against any earlier release keeps working.
+write_basic_package_version_file(graphfold-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT graphfold-targets NAMESPACE graphfold:: DESTINATION ${package_dir}
   COMPONENT development)
 install(FILES cmake/graphfold-config.cmake ${PROJECT_BINARY_DIR}/graphfold-config-version.cmake

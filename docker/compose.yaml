@@ -5,7 +5,7 @@ name: graphfold
 services:
   graphfold:
     build: {context: .., dockerfile: docker/server.Dockerfile}
-    image: graphfold-server:0.1.0
+    image: graphfold-server:0.2.0
     command: [--allow-plaintext]
     ports: ["127.0.0.1:8710:8710"]
     read_only: true
@@ -33,7 +33,7 @@ services:
   hook:
     profiles: [mlflow]
     build: {context: .., dockerfile: docker/hook.Dockerfile}
-    image: graphfold-mlflow-hook:0.1.0
+    image: graphfold-mlflow-hook:0.2.0
     command: [--server, "graphfold:8710"]
     environment: [MLFLOW_TRACKING_URI, GRAPHFOLD_WEBHOOK_SECRET]
     ports: ["127.0.0.1:8712:8712"]

@@ -1,4 +1,4 @@
-# From the project's root: docker build -f docker/hook.Dockerfile -t graphfold-mlflow-hook:0.1.0 .
+# From the project's root: docker build -f docker/hook.Dockerfile -t graphfold-mlflow-hook:0.2.0 .
 ARG BASE=docker.io/library/debian:12-slim
 
 FROM ${BASE} AS build

@@ -1,4 +1,4 @@
-# From the project's root: docker build -f docker/server.Dockerfile -t graphfold-server:0.1.0 .
+# From the project's root: docker build -f docker/server.Dockerfile -t graphfold-server:0.2.0 .
 ARG BASE=docker.io/library/debian:12-slim
 
 FROM ${BASE} AS build

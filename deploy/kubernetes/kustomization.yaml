@@ -17,4 +17,4 @@ configMapGenerator:
 images:
   # Add newName, with the registry that you pushed the image to.
   - name: graphfold-server
-    newTag: 0.1.0
+    newTag: 0.2.0
