@@ -1,11 +1,28 @@
 #include "passes/base/memory_budget.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "passes/base/errors.h"
 #include "passes/base/pages.h"
 
 namespace graphfold {
+namespace {
+
+// A run makes and frees many tensors below this size. The heap reuses their pages, which a new
+// mapping would have to fault in and clear.
+constexpr size_t kSmallestMapping = 2 * kHugePage;
+
+void* Acquire(size_t size) {
+  return size < kSmallestMapping ? std::malloc(std::max<size_t>(size, 1)) : AcquirePages(size);
+}
+
+void Release(void* start, size_t size) {
+  if (size < kSmallestMapping) return std::free(start);
+  ReleasePages(start, size);
+}
+
+}  // namespace
 
 absl::StatusOr<Buffer> MemoryBudget::Allocate(size_t size) const {
   size_t used = used_->load();
@@ -13,13 +30,13 @@ absl::StatusOr<Buffer> MemoryBudget::Allocate(size_t size) const {
     if (size > limit_ - used) return Refuse(size);
   } while (!used_->compare_exchange_weak(used, used + size));
 
-  auto* data = static_cast<char*>(AcquirePages(size));
+  auto* data = static_cast<char*>(Acquire(size));
   if (data == nullptr) {
     *used_ -= size;
     return Refuse(size);
   }
   const auto pay_back = [account = used_, size](char* bytes) {
-    ReleasePages(bytes, size);
+    Release(bytes, size);
     *account -= size;
   };
   return Buffer(std::shared_ptr<char>(data, pay_back), size);

@@ -1,7 +1,6 @@
 """The parts `int8` and `runtime` of the benchmarks."""
 
 import json
-import statistics
 from pathlib import Path
 
 from harness import BUILD, MODELS, Command, google_medians, optimize, print_table, run, script
@@ -10,7 +9,7 @@ RESNET = MODELS / "resnet50-pretrained"
 FLOAT = RESNET / "float.pb"
 DATA = ("--data", RESNET / "samples.npz")
 SAMPLES = 16
-ROUNDS = 3
+ROUNDS = 5
 
 
 def in_tensorflow(*models: Path, onednn_limit: str = "ALL") -> list[dict[str, float]]:
@@ -62,7 +61,8 @@ def runtime(out: Path) -> None:
         (run(verify)[0].seconds / (2 * SAMPLES), in_tensorflow(out)[0]["seconds"])
         for _ in range(ROUNDS)
     ]
-    ours, theirs = map(statistics.median, zip(*times, strict=True))
+    # The rivals cannot take turns quickly, and a shared core has slow spells.
+    ours, theirs = map(min, zip(*times, strict=True))
     row = ["ResNet-50", f"{ours * 1e3:.0f} ms", f"{theirs * 1e3:.0f} ms", f"{ours / theirs:.2f}"]
     print_table(["One thread", "graphfold", "TensorFlow", "Over TensorFlow"], [row])
     print()
