@@ -267,13 +267,17 @@ def test_the_digits_keep_their_accuracy(has_samples, quantize):
     assert accuracy(result.after) >= accuracy(result.before) - 0.005 > 0.95
 
 
+@pytest.mark.parametrize("weights", ["constants", "variables"])
 @pytest.mark.parametrize("passes", [INT8, WEIGHTS])
-def test_a_keras_model_becomes_a_saved_model_of_a_quarter_the_size(passes, server, tmp_path):
+def test_a_keras_model_becomes_a_saved_model_of_a_quarter_the_size(
+    passes, weights, server, tmp_path
+):
     keras.utils.set_random_seed(0)
-    layers = [keras.layers.Conv2D(96, 3, activation="relu") for _ in range(3)]
+    layers = [keras.layers.Conv2D(filters, 3, activation="relu") for filters in (96, 96, 256)]
     model = keras.Sequential([keras.Input((24, 24, 96), name="x"), *layers])
     x = samples(8, (24, 24, 96))
-    graphfold.optimize(model, tmp_path / "out", passes=passes, data=x, server=server.address)
+    options = {"passes": passes, "data": x, "weights": weights, "server": server.address}
+    graphfold.optimize(model, tmp_path / "out", **options)
     assert sum(each.stat().st_size for each in (tmp_path / "out").rglob("*.*")) < (
         1.25 * model.count_params()
     )

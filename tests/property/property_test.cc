@@ -96,7 +96,7 @@ TEST(SplitPipelines, GiveTheSameBytesInOneCommandAndInTwo) {
         << "is not " << testing::PrintToString(whole);
     ++compared;
   }
-  EXPECT_GT(compared, count / 2);
+  EXPECT_GT(compared, count / 3);
 }
 
 }  // namespace

@@ -61,6 +61,8 @@ bool AreEqual(const StoredTensor& a, const StoredTensor& b) {
 
 bool HoldsWeights(const Node& node) {
   const StoredTensor* value = node.value();
+  // TensorFlow's int8 convolution fails unless its filter is a Const.
+  if (node.output_type() == DType::kQint8) return false;
   return value != nullptr && !node.fed() && value->is_array() &&
          value->stored_bytes() >= kSmallestWeights && value->dtype() != DType::kInt32 &&
          value->dtype() != DType::kInt64;
