@@ -19,7 +19,8 @@ cmake --build build-fuzz --parallel "${JOBS:-$(nproc)}" --target fuzzers
 
 export GRAPHFOLD_VARIABLES=$corpus/model/variables
 export GRAPHFOLD_OBJECTS=$corpus/objects
+# With as many features as a pipeline has, the entropic schedule would take most of the time.
 for target in "${targets[@]}"; do
   "build-fuzz/bin/${target}_fuzzer" -max_total_time="$seconds" -timeout=60 -verbosity=0 -print_funcs=0 \
-    -print_final_stats=1 -artifact_prefix="build-fuzz/$target-" "$corpus/$target"
+    -entropic=0 -print_final_stats=1 -artifact_prefix="build-fuzz/$target-" "$corpus/$target"
 done

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "passes/pipeline/optimize.h"
 
 namespace graphfold::fuzz {
@@ -40,7 +41,11 @@ void CheckOptimize(const ModelBytes& model, const std::string& passes,
   options.Clear();
   options.set_passes("sort_by_execution_order");
   const absl::Status again = Optimize(written, options).status();
-  Check(again.ok(), "the result of " + passes + " is a valid model: " + again.ToString());
+  // A pass that may set types lets a mistyped edge through, if the model came with it.
+  const bool came_invalid = !again.ok() && absl::StrContains(again.message(), "could not load") &&
+                            !Optimize(model, options).ok();
+  Check(again.ok() || came_invalid,
+        "the result of " + passes + " is a valid model: " + again.ToString());
 }
 
 }  // namespace graphfold::fuzz
