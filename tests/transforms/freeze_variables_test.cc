@@ -84,6 +84,11 @@ TEST(FreezeVariables, NeverFreezesWhatTheOutputsMayWrite) {
               }
               v = VarHandleOp() f32[2]
               fetch y = StatefulPartitionedCall(v) f=&leak Tin=[resource] Tout=[resource])",
+           R"(function mistyped(h: i32) -> (r) {
+                r = ReadVariableOp(h) dtype=f32
+              }
+              v = VarHandleOp() f32[2]
+              fetch y = StatefulPartitionedCall(v) f=&mistyped Tin=[resource] Tout=[f32])",
        }) {
     EXPECT_THAT(Freeze(graph), Fails("the variable 'v' is not frozen: ")) << graph;
   }

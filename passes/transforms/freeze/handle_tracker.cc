@@ -43,6 +43,8 @@ std::string HandleTracker::ObstacleIn(const CallSite& site, int index, DType dty
   for (size_t i = 0; i < site.callees.size(); ++i) {
     const Function& callee = *site.callees[i];
     const Body& body = **callee.body;
+    if (body.arguments[index]->output_type() != DType::kResource)
+      return absl::StrCat("the function ", Quoted(callee.name), " declares another type for it");
     const auto [entry, is_new] = arguments_.try_emplace({&callee, index, dtype});
     Uses& uses = entry->second;
     if (is_new) {
