@@ -20,6 +20,7 @@ from saved_models import (
     random_values,
     tf1,
 )
+from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
 import graphfold
 
@@ -356,3 +357,16 @@ def test_a_model_of_tensorflow_1_gets_a_saver_that_restores_and_saves(optimize, 
 def test_only_a_saved_model_holds_variables(keras3, cli, tmp_path):
     failure = cli("optimize", keras3, "-o", tmp_path / "out.pb", "--weights", "variables", status=1)
     assert "only a SavedModel" in failure.stderr
+
+
+def test_a_function_of_the_wrong_type_is_no_fault_of_a_pass(cli, tmp_path):
+    module = tf.Module()
+    module.call = tf.function(lambda x: x * 2, [ROWS])
+    tf.saved_model.save(module, str(tmp_path / "model"))
+    saved = parse_saved_model(str(tmp_path / "model"))
+    functions = saved.meta_graphs[0].graph_def.library.function
+    (wrapper,) = (each for each in functions if "signature_wrapper" in each.signature.name)
+    wrapper.signature.output_arg[0].type = tf.uint16.as_datatype_enum
+    (tmp_path / "model" / "saved_model.pb").write_bytes(saved.SerializeToString())
+    done = cli("optimize", tmp_path / "model", "-o", tmp_path / "out")
+    assert "differs from the object of that name" in done.stdout

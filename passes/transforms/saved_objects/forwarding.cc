@@ -31,6 +31,18 @@ const Node* OnlyCallOf(const Body& body) {
   return op == Op::kPartitionedCall || op == Op::kStatefulPartitionedCall ? nodes.front() : nullptr;
 }
 
+// In a malformed model, a function may declare other types than the one that it calls.
+bool KeepsTypes(const Forwarding& step, const tf::OpDef& shell) {
+  const tf::OpDef& core = HeadOf(*step.core).signature();
+  for (int i = 0; i < std::ssize(step.arguments); ++i) {
+    if (core.input_arg(i).type() != shell.input_arg(step.arguments[i]).type()) return false;
+  }
+  for (int i = 0; i < std::ssize(step.results); ++i) {
+    if (core.output_arg(step.results[i]).type() != shell.output_arg(i).type()) return false;
+  }
+  return true;
+}
+
 // One step inward.
 std::optional<Forwarding> Unwrapped(Function& shell, const Module& module) {
   const Body* body = BodyOf(shell, module);
@@ -59,7 +71,7 @@ std::optional<Forwarding> Unwrapped(Function& shell, const Module& module) {
     if (value.node != call) return std::nullopt;
     step.results.push_back(value.port);
   }
-  return step;
+  return KeepsTypes(step, HeadOf(shell).signature()) ? std::optional(step) : std::nullopt;
 }
 
 std::vector<int> Indices(int count) {

@@ -58,6 +58,15 @@ bool ShapesGradients(Function* function) {
   });
 }
 
+bool GivesResultsOf(const Node& call, Function& callee) {
+  const std::vector<DType> types = ResultTypesOf(callee);
+  if (call.output_count() != std::ssize(types)) return false;
+  for (int port = 0; port < std::ssize(types); ++port) {
+    if (call.output_type(port) != types[port]) return false;
+  }
+  return true;
+}
+
 class Lifter {
  public:
   Lifter(PassContext& context, LiftedObjects& lifted)
@@ -116,8 +125,7 @@ class Lifter {
     Function* callee = call == nullptr ? nullptr : PlainCallee(*call, model_.library);
     if (callee == nullptr || callee->name != trace || !call->controls().empty() || call->fed() ||
         call->input_count() != HeadOf(*callee).signature().input_arg_size() ||
-        call->output_count() != HeadOf(*callee).signature().output_arg_size() ||
-        call->input_count() < CapturesOf(trace).size()) {
+        !GivesResultsOf(*call, *callee) || call->input_count() < CapturesOf(trace).size()) {
       return unfit;
     }
     int slot = call->input_count() - CapturesOf(trace).size();
