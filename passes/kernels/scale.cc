@@ -20,20 +20,33 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A copy of constant size compiles to one unaligned load or store, without the
-// undefined behaviour of a misaligned typed pointer.
+// For AVX2, GCC copies 16 bytes at a time, and a load of the whole vector then waits for both.
+template <class D>
+constexpr bool kIsWiderThanCopy = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) > 16;
+
+// Neither way has the undefined behaviour of a misaligned typed pointer.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadBytes(D d, const char* bytes) {
-  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
-  std::memcpy(lanes, bytes, hn::Lanes(d) * sizeof(lanes[0]));
-  return hn::Load(d, lanes);
+  if constexpr (kIsWiderThanCopy<D>) {
+    const hn::Repartition<uint8_t, D> du8;
+    return hn::BitCast(d, hn::LoadU(du8, reinterpret_cast<const uint8_t*>(bytes)));
+  } else {
+    HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
+    std::memcpy(lanes, bytes, hn::Lanes(d) * sizeof(lanes[0]));
+    return hn::Load(d, lanes);
+  }
 }
 
 template <class D>
 HWY_INLINE void StoreBytes(hn::Vec<D> vector, D d, char* bytes) {
-  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
-  hn::Store(vector, d, lanes);
-  std::memcpy(bytes, lanes, hn::Lanes(d) * sizeof(lanes[0]));
+  if constexpr (kIsWiderThanCopy<D>) {
+    const hn::Repartition<uint8_t, D> du8;
+    hn::StoreU(hn::BitCast(du8, vector), du8, reinterpret_cast<uint8_t*>(bytes));
+  } else {
+    HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
+    hn::Store(vector, d, lanes);
+    std::memcpy(bytes, lanes, hn::Lanes(d) * sizeof(lanes[0]));
+  }
 }
 
 // The CPU's own prefetcher stops at the end of a page. The address may lie past the weights,
@@ -264,8 +277,7 @@ Bits LargestBitsBelow(Bits infinity, const char* elements, size_t count) {
   auto largest = hn::Zero(d);
   size_t i = 0;
   for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
-    // The CPU's own prefetching stops at the end of each page of a mapped file.
-    __builtin_prefetch(elements + std::min(i + 4096 / sizeof(Bits), count) * sizeof(Bits));
+    PrefetchNextPage(elements + i * sizeof(Bits));
     largest = step(d, largest, i);
   }
   HWY_ALIGN Bits lanes[hn::MaxLanes(d)];
