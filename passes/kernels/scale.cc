@@ -169,76 +169,123 @@ HWY_INLINE void ScaleInDouble(const char* HWY_RESTRICT in, const double* HWY_RES
     ScaleVector<Codec, kOneFactor>(hn::CappedTag<double, 1>(), in, factors, i, out);
 }
 
-// Scales one vector of 16-bit elements in float, which has twice the lanes of double. Returns
-// false, and writes nothing, unless that surely gives the bits that double gives.
-//
-// Shifted to a float's fraction, the bits of a magnitude are a float that is off by a fixed power
-// of two, and so is their product. Rounding the factor and the product moves it by less than two of
-// a float's last bits. So it rounds as the exact product does, unless it is that near to a tie.
-// Each 32-bit lane holds two elements, which are scaled in turn, so that nothing crosses lanes.
+using HalfCodec = ShortCodec<10, 15>;
+using Bfloat16Codec = ShortCodec<7, 127>;
+
+// Scales 16-bit elements in float, which has twice the lanes of double. Try() takes two vectors of
+// floats' worth, from element `i` on, and says whether that surely gave the bits that double gives.
+// Other formats, and targets without the instructions, have no such way.
 template <class Codec, bool kOneFactor>
-HWY_INLINE bool TryScaleInFloat(const char* in, const float* low_factors, const float* high_factors,
-                                const uint16_t* sign_bits, char* out) {
-  const hn::ScalableTag<float> df;
-  const hn::RebindToSigned<decltype(df)> di;
-  const hn::RebindToUnsigned<decltype(df)> du;
-  constexpr int kShift = Codec::kShift;
-  constexpr int32_t kError = 2;
-  const auto scaled = [&](auto magnitude, const float* factors) HWY_ATTR {
-    const auto factor = kOneFactor ? hn::Set(df, *factors) : hn::LoadU(df, factors);
-    const auto product = hn::BitCast(di, hn::Mul(hn::BitCast(df, magnitude), factor));
-    return hn::Add(product, hn::Set(di, (1 << (kShift - 1)) + kError));
-  };
-  const auto pairs = LoadBytes(di, in);
-  const auto magnitude_bits = hn::Set(di, 0x7FFF << kShift);
-  const auto low = hn::And(hn::ShiftLeft<kShift>(pairs), magnitude_bits);
-  const auto high = hn::And(hn::ShiftRight<16 - kShift>(pairs), magnitude_bits);
-  const auto new_low = scaled(low, low_factors);
-  const auto new_high = scaled(high, high_factors);
+struct InFloat {
+  static constexpr bool kExists = false;
+};
 
-  const auto dropped_bits = hn::Set(di, (1 << kShift) - 2 * kError);
-  const auto past_tie = hn::Min(hn::And(new_low, dropped_bits), hn::And(new_high, dropped_bits));
-  const auto largest = hn::Max(hn::Max(low, high), hn::Max(new_low, new_high));
-  const auto is_near_tie = hn::Eq(past_tie, hn::Zero(di));
-  const auto is_not_finite = hn::Gt(largest, hn::Set(di, (Codec::kInfinity << kShift) - 1));
-  if (HWY_UNLIKELY(!hn::AllFalse(di, hn::Or(is_near_tie, is_not_finite)))) return false;
+using Floats = hn::ScalableTag<float>;
 
-  const auto factor_signs = kOneFactor ? hn::Set(du, *sign_bits * 0x10001U)
-                                       : LoadBytes(du, reinterpret_cast<const char*>(sign_bits));
-  const auto signs =
-      hn::And(hn::Xor(hn::BitCast(du, pairs), factor_signs), hn::Set(du, 0x80008000));
-  const auto low_half = hn::ShiftRight<kShift>(hn::BitCast(du, new_low));
-  const auto high_half =
-      hn::And(hn::ShiftLeft<16 - kShift>(hn::BitCast(du, new_high)), hn::Set(du, 0xFFFF0000));
-  StoreBytes(hn::Or3(signs, low_half, high_half), du, out);
-  return true;
+template <bool kOneFactor>
+HWY_INLINE hn::Vec<Floats> LoadFactors(const float* factors, size_t i) {
+  return kOneFactor ? hn::Set(Floats(), *factors) : hn::LoadU(Floats(), factors + i);
 }
+
+// Elsewhere, Highway's conversion to half truncates.
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C))
+
+// The exact product lies between two others. If those round to one half, so does it.
+template <bool kOneFactor>
+struct InFloat<HalfCodec, kOneFactor> {
+  static constexpr bool kExists = true;
+
+  InFloat(const ScaleFactors& factors, size_t index)
+      : smaller(&factors.smaller[index]), larger(&factors.larger[index]) {}
+
+  HWY_INLINE bool Try(const char* in, size_t i, char* out) const {
+    const Floats df;
+    const hn::Rebind<hwy::float16_t, Floats> dh;
+    const hn::Rebind<uint16_t, Floats> ds;
+    const auto scale = [&](size_t first, hn::Vec<decltype(ds)>& differences) HWY_ATTR {
+      const auto weights = hn::PromoteTo(df, hn::BitCast(dh, LoadBytes(ds, in + 2 * first)));
+      const auto least = hn::Mul(weights, LoadFactors<kOneFactor>(smaller, first));
+      const auto most = hn::Mul(weights, LoadFactors<kOneFactor>(larger, first));
+      const auto rounded = hn::BitCast(ds, hn::DemoteTo(dh, least));
+      StoreBytes(rounded, ds, out + 2 * first);
+      differences = hn::Or(differences, hn::Xor(rounded, hn::BitCast(ds, hn::DemoteTo(dh, most))));
+      return least;
+    };
+    auto differences = hn::Zero(ds);
+    const auto left = scale(i, differences);
+    const auto right = scale(i + hn::Lanes(df), differences);
+    return hn::AllTrue(ds, hn::Eq(differences, hn::Zero(ds))) &&
+           hn::AllFalse(df, hn::IsNaN(hn::Add(left, right)));
+  }
+
+  const float* smaller;
+  const float* larger;
+};
+
+#endif
+
+// The scalar target cannot split a lane in two.
+#if HWY_TARGET != HWY_SCALAR
+
+// A bfloat16 is the upper half of a float. Rounding the factor and the product moves that by less
+// than two of its last bits. So it rounds as the exact product does, unless it is that near to a
+// tie. Each 32-bit lane holds two elements, which are scaled in turn, so nothing crosses lanes.
+template <bool kOneFactor>
+struct InFloat<Bfloat16Codec, kOneFactor> {
+  static constexpr bool kExists = true;
+  static constexpr uint32_t kError = 2;
+
+  InFloat(const ScaleFactors& factors, size_t index)
+      : for_lows(&factors.nearest[index % 2][index / 2]),
+        for_highs(kOneFactor ? for_lows : &factors.nearest[(index + 1) % 2][(index + 1) / 2]) {}
+
+  HWY_INLINE bool Try(const char* in, size_t i, char* out) const {
+    const Floats df;
+    const hn::RebindToUnsigned<Floats> du;
+    const hn::Repartition<uint16_t, Floats> ds;
+    const auto pairs = LoadBytes(du, in + 2 * i);
+    const auto low = hn::Mul(hn::BitCast(df, hn::ShiftLeft<16>(pairs)),
+                             LoadFactors<kOneFactor>(for_lows, i / 2));
+    const auto high = hn::Mul(hn::BitCast(df, hn::And(pairs, hn::Set(du, 0xFFFF0000))),
+                              LoadFactors<kOneFactor>(for_highs, i / 2));
+    // The upper half of a lane gets the rounded product, and the lower how far it is past a tie.
+    const auto new_low = hn::Add(hn::BitCast(du, low), hn::Set(du, 0x8000 + kError));
+    const auto new_high = hn::Add(hn::BitCast(du, high), hn::Set(du, 0x8000 + kError));
+    const auto low_half = hn::BitCast(ds, hn::ShiftRight<16>(new_low));
+    StoreBytes(hn::OddEven(hn::BitCast(ds, new_high), low_half), ds, out + 2 * i);
+
+    const auto past_tie = hn::Min(hn::BitCast(ds, new_low), hn::BitCast(ds, new_high));
+    const auto is_near_tie =
+        hn::Eq(hn::And(hn::BitCast(du, past_tie), hn::Set(du, 0x10000 - 2 * kError)), hn::Zero(du));
+    const auto is_nan = hn::RebindMask(du, hn::IsNaN(hn::Add(low, high)));
+    return hn::AllFalse(du, hn::Or(is_near_tie, is_nan));
+  }
+
+  const float* for_lows;
+  const float* for_highs;
+};
+
+#endif
 
 // Scales `count` elements by the factor at `index`, or by those from there on.
 template <class Codec, bool kOneFactor>
 HWY_INLINE void ScaleStretch(const char* HWY_RESTRICT in, const ScaleFactors& factors, size_t index,
                              size_t count, char* HWY_RESTRICT out) {
-  const double* values = factors.values.data() + index;
+  const double* values = &factors.values[index];
+  const auto scale_in_double = [=](size_t first, size_t length) HWY_ATTR {
+    ScaleInDouble<Codec, kOneFactor>(in + first * Codec::kWidth, values + (kOneFactor ? 0 : first),
+                                     length, out + first * Codec::kWidth);
+  };
   size_t done = 0;
-  if constexpr (Codec::kWidth == 2) {
-    const size_t next = kOneFactor ? index : index + 1;
-    const float* low_factors = factors.magnitudes[index % 2].data() + index / 2;
-    const float* high_factors = factors.magnitudes[next % 2].data() + next / 2;
-    const uint16_t* sign_bits = factors.sign_bits.data() + index;
-    const size_t step = 2 * hn::Lanes(hn::ScalableTag<float>());
-    HWY_UNROLL(2)
-    for (; done + step <= count; done += step) {
-      const size_t at = kOneFactor ? 0 : done;
-      const char* from = in + done * Codec::kWidth;
-      char* to = out + done * Codec::kWidth;
-      PrefetchNextPage(from);
-      const bool is_scaled = TryScaleInFloat<Codec, kOneFactor>(
-          from, low_factors + at / 2, high_factors + at / 2, sign_bits + at, to);
-      if (!is_scaled) ScaleInDouble<Codec, kOneFactor>(from, values + at, step, to);
+  if constexpr (InFloat<Codec, kOneFactor>::kExists) {
+    const InFloat<Codec, kOneFactor> in_float(factors, index);
+    const size_t step = 2 * hn::Lanes(Floats());
+    for (size_t steps = 0; steps < count / step; ++steps, done += step) {
+      PrefetchNextPage(in + done * Codec::kWidth);
+      if (HWY_UNLIKELY(!in_float.Try(in, done, out))) scale_in_double(done, step);
     }
   }
-  ScaleInDouble<Codec, kOneFactor>(in + done * Codec::kWidth, values + (kOneFactor ? 0 : done),
-                                   count - done, out + done * Codec::kWidth);
+  if (done < count) scale_in_double(done, count - done);
 }
 
 // A stretch is a run of one factor, or else the whole list of factors.
@@ -294,9 +341,9 @@ void ScaleElements(FloatFormat format, const char* weights, const ScaleFactors& 
                    size_t first, size_t count, char* out) {
   switch (format) {
     case FloatFormat::kHalf:
-      return ScaleAs<ShortCodec<10, 15>>(weights, factors, first, count, out);
+      return ScaleAs<HalfCodec>(weights, factors, first, count, out);
     case FloatFormat::kBfloat16:
-      return ScaleAs<ShortCodec<7, 127>>(weights, factors, first, count, out);
+      return ScaleAs<Bfloat16Codec>(weights, factors, first, count, out);
     case FloatFormat::kFloat:
       return ScaleAs<FloatCodec>(weights, factors, first, count, out);
     case FloatFormat::kDouble:
@@ -348,21 +395,23 @@ std::vector<double> OnePerElement(absl::Span<const double> factors, size_t inner
   return values;
 }
 
-// NaN if a float cannot hold it at full precision, which sends its elements to double.
-float MagnitudeAsFloat(double factor) {
-  using Float = std::numeric_limits<float>;
-  const double magnitude = std::abs(factor);
-  const bool fits = magnitude == 0 || (magnitude >= Float::min() && magnitude <= Float::max());
-  return fits ? static_cast<float>(magnitude) : Float::quiet_NaN();
+// The margin covers two roundings to float, of the factor and of the product. A factor beyond a
+// float's range makes every half zero or infinite, as the float that stands for it does.
+void AddBounds(ScaleFactors& factors) {
+  constexpr double kMargin = std::numeric_limits<float>::epsilon();
+  for (const double factor : factors.values) {
+    factors.smaller.push_back(static_cast<float>(factor * (1 - kMargin)));
+    factors.larger.push_back(static_cast<float>(factor * (1 + kMargin)));
+  }
 }
 
-void AddFloats(ScaleFactors& factors) {
-  const size_t count = factors.values.size();
-  for (std::vector<float>& magnitudes : factors.magnitudes) magnitudes.resize(count / 2 + 1);
-  factors.sign_bits.resize(count);
-  for (size_t i = 0; i < count; ++i) {
-    factors.magnitudes[i % 2][i / 2] = MagnitudeAsFloat(factors.values[i]);
-    factors.sign_bits[i] = std::signbit(factors.values[i]) ? 0x8000 : 0;
+// A factor that no float holds at full precision becomes NaN, which sends its elements to double.
+void AddNearestFloats(ScaleFactors& factors) {
+  for (std::vector<float>& floats : factors.nearest) floats.resize(factors.values.size() / 2 + 1);
+  for (size_t i = 0; i < factors.values.size(); ++i) {
+    const auto nearest = static_cast<float>(factors.values[i]);
+    const bool fits = factors.values[i] == 0 || std::isnormal(nearest);
+    factors.nearest[i % 2][i / 2] = fits ? nearest : std::numeric_limits<float>::quiet_NaN();
   }
 }
 
@@ -374,14 +423,14 @@ HWY_EXPORT(TargetName);
 
 ChannelScaler::ChannelScaler(FloatFormat format, absl::Span<const double> factors, size_t inner)
     : format_(format) {
-  const bool is_short = SizeOf(format) == 2;
   if (inner >= kShortestRun) {
     factors_.values.assign(factors.begin(), factors.end());
     factors_.run = inner;
   } else {
-    factors_.values = OnePerElement(factors, inner, is_short ? 32 : 16);
+    factors_.values = OnePerElement(factors, inner, SizeOf(format) == 2 ? 32 : 16);
   }
-  if (is_short) AddFloats(factors_);
+  if (format == FloatFormat::kHalf) AddBounds(factors_);
+  if (format == FloatFormat::kBfloat16) AddNearestFloats(factors_);
 }
 
 void ChannelScaler::Scale(const char* weights, size_t first, size_t count, char* out) const {

@@ -15,9 +15,11 @@ struct ScaleFactors {
   // One per run of `run` elements, repeating.
   std::vector<double> values;
   size_t run = 1;
-  // For 16-bit formats, the same as floats: those at even indices, and those at odd ones.
-  std::vector<float> magnitudes[2];
-  std::vector<uint16_t> sign_bits;
+  // For half, floats a little nearer to zero than the values, and a little farther from it.
+  std::vector<float> smaller;
+  std::vector<float> larger;
+  // For bfloat16, the values as floats: those at even indices, and those at odd ones.
+  std::vector<float> nearest[2];
 };
 
 // Multiplies weights, seen as [outer, channels, inner], by one factor per channel.

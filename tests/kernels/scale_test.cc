@@ -117,7 +117,7 @@ TEST_P(Kernels, ScaleEvery16BitPatternWithOneRounding) {
   for (const Format format : {kHalf, kBfloat16}) {
     for (const double factor :
          {1.0, 0.0, 0.5, -1.5, std::nextafter(1.5, 2.0), std::nextafter(1.5, 1.0), 1 + 0x1p-11,
-          1e-5, 1e300, 1e-300, -0.0, -0.7310585786, 3e38, 3e-42}) {
+          1e-5, 1e300, 1e-300, -0.0, -0.7310585786, 3e38, 3e-42, 0x1p34, 0x1p128, -0x1p-126}) {
       ASSERT_TRUE(ScalesExactly(format, patterns, {factor}, factor < 1 ? 1 : patterns.size()));
     }
   }
