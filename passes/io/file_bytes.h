@@ -10,7 +10,7 @@
 
 namespace graphfold {
 
-// A file takes one write at a time. Meanwhile a second thread scales the next.
+// A file takes one write at a time. Meanwhile a second thread scales the next, or fills a mapping.
 inline constexpr size_t kWriters = 2;
 
 // The bytes of the regular file `path`, mapped read-only. They stay valid if the

@@ -31,9 +31,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A file must be open for reading too, to be mapped.
+constexpr int kNewFile = O_RDWR | O_CREAT | O_EXCL;
+
 absl::Status WriteOpening(const fs::path& path, int flags, const Rope& bytes,
                           const Cancellation& cancellation, size_t writers = kWriters) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
+  const int descriptor = open(path.c_str(), O_CLOEXEC | flags, 0666);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, "it cannot be opened");
   absl::Status status = StreamTo(descriptor, bytes, cancellation, writers);
   if (close(descriptor) != 0) status.Update(absl::ErrnoToStatus(errno, "the write failed"));
@@ -48,7 +51,7 @@ absl::Status WriteStream(const std::string& path, const Rope& bytes,
   if (descriptor && (fs::is_regular_file(path) || fs::is_socket(path))) {
     return StreamTo(*descriptor, bytes, cancellation);
   }
-  return WriteOpening(path, 0, bytes, cancellation);
+  return WriteOpening(path, O_WRONLY, bytes, cancellation);
 }
 
 // Moves the folder `fresh` to `target`, and what was there to beside `fresh`.
@@ -94,7 +97,7 @@ absl::Status WriteFile(const Rope& bytes, const std::string& path,
   if (absl::EndsWith(path, "/")) return InvalidArgument("only a SavedModel is written as a folder");
   if (fs::is_other(ResolvedPath(path))) return InvalidArgument("it is not a regular file");
   return Publish(path, cancellation, [&](const fs::path& fresh) {
-    return WriteOpening(fresh, O_CREAT | O_EXCL, bytes, cancellation);
+    return WriteOpening(fresh, kNewFile, bytes, cancellation);
   });
 }
 
@@ -110,7 +113,7 @@ absl::Status WriteParts(const ModelRopes& model, const fs::path& folder,
                         const Cancellation& cancellation) {
   const auto write = [&](const ModelRopes::Part& part, size_t writers) {
     return WithContext(
-        WriteOpening(folder / part.name, O_CREAT | O_EXCL, part.bytes, cancellation, writers),
+        WriteOpening(folder / part.name, kNewFile, part.bytes, cancellation, writers),
         Quoted(part.name));
   };
   std::vector<const ModelRopes::Part*> shards;
