@@ -17,6 +17,7 @@ graphfold_library(test_support support graphfold_pipeline GTest::gmock)
 target_compile_options(graphfold_test_support PRIVATE -O0)
 
 graphfold_test(base base graphfold_base)
+graphfold_test(cli cli graphfold_base)
 graphfold_test(kernels kernels graphfold_test_support)
 graphfold_test(transform_graph transform_graph graphfold_test_support)
 graphfold_test(ir ir graphfold_test_support)

@@ -3,11 +3,22 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <new>
 #include <utility>
 #include <vector>
 
+#include "client/cli/block_arena.h"
+#include "passes/base/pages.h"
+
 namespace graphfold {
+namespace {
+
+BlockArena* arena = nullptr;
+thread_local bool owns_arena = false;
+
+}  // namespace
 
 void PutHeapInHugePages() {
   // Only the pages that are touched cost anything.
@@ -22,6 +33,13 @@ void PutHeapInHugePages() {
   mallopt(M_MMAP_MAX, kDefaultMmapMax);
 }
 
+void PutSmallObjectsInArena() {
+  void* memory = AcquirePages(BlockArena::kBytes);
+  if (memory == nullptr) return;
+  arena = new BlockArena(memory);
+  owns_arena = true;
+}
+
 void LeaveToExit([[maybe_unused]] std::shared_ptr<const void> object) {
   // The leak checker does not look into mapped pages, where a large graph's nodes lie.
 #ifndef __SANITIZE_ADDRESS__
@@ -31,3 +49,26 @@ void LeaveToExit([[maybe_unused]] std::shared_ptr<const void> object) {
 }
 
 }  // namespace graphfold
+
+// A sanitizer has operators of its own, which must see every block.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+void* operator new(size_t size) {
+  void* block = graphfold::owns_arena ? graphfold::arena->Allocate(size) : nullptr;
+  if (block == nullptr) block = std::malloc(std::max<size_t>(size, 1));
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
+}
+
+// The few blocks of the arena that other threads delete stay in use.
+void operator delete(void* block) noexcept {
+  if (graphfold::arena == nullptr || !graphfold::arena->Holds(block)) {
+    std::free(block);
+  } else if (graphfold::owns_arena) {
+    graphfold::arena->Free(block);
+  }
+}
+
+void operator delete(void* block, size_t /*size*/) noexcept { operator delete(block); }
+
+#endif

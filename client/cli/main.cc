@@ -14,6 +14,7 @@ uint64_t TimerResolution() { return 1; }
 
 int main(int argc, char** argv) {
   graphfold::PutHeapInHugePages();
+  graphfold::PutSmallObjectsInArena();
   // Our own message says why a model does not parse.
   const google::protobuf::LogSilencer silencer;
   const std::array commands = {graphfold::OptimizeCommand(), graphfold::InspectCommand(),
