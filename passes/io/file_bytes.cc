@@ -59,6 +59,8 @@ bool WriteThroughMapping(int descriptor, const Rope& bytes, size_t offset, size_
   void* start = mmap(nullptr, size, PROT_WRITE, MAP_SHARED, descriptor, static_cast<off_t>(offset));
   if (start == MAP_FAILED) return false;
   const absl::Cleanup unmap = [=] { munmap(start, size); };
+  // Otherwise each page would be moved to the list of active ones as it is unmapped.
+  madvise(start, size, MADV_SEQUENTIAL);
   if (madvise(start, size, MADV_POPULATE_WRITE) != 0) return false;
   bytes.CopyTo(offset, size, static_cast<char*>(start));
   return true;
