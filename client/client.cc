@@ -124,6 +124,22 @@ absl::Status ReadResponse(BlockingCall& call, google::protobuf::MessageLite& res
   return absl::OkStatus();
 }
 
+// Makes a call that uploads `model`, and gets one result back.
+template <typename Request, typename Response, typename Result>
+absl::StatusOr<Result> Ask(const ClientOptions& options,
+                           const std::shared_ptr<grpc::Channel>& channel, absl::string_view method,
+                           const Request& header, const ModelRopes& model,
+                           const Client::Observers& observers, Result* (Response::*release)()) {
+  Response response;
+  GF_RETURN_IF_ERROR(Retry(options, channel, method, [&](BlockingCall& call) {
+    Upload(call, header, model, observers);
+    return ReadResponse(call, response);
+  }));
+  const std::unique_ptr<Result> result((response.*release)());
+  if (result == nullptr) return absl::DataLossError("the server sent no result");
+  return std::move(*result);
+}
+
 // The result stays in the buffers that gRPC read it into.
 class Download {
  public:
@@ -222,13 +238,8 @@ absl::StatusOr<v1::Inspection> Client::Inspect(const ModelBytes& model,
   v1::InspectRequest request;
   *request.mutable_header()->mutable_model() = HeaderOf(ropes);
   *request.mutable_header()->mutable_options() = options;
-  v1::InspectResponse response;
-  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Inspect", [&](BlockingCall& call) {
-    Upload(call, request, ropes, observers);
-    return ReadResponse(call, response);
-  }));
-  if (!response.has_inspection()) return absl::DataLossError("the server sent no result");
-  return std::move(*response.mutable_inspection());
+  return Ask(options_, channel_, "Inspect", request, ropes, observers,
+             &v1::InspectResponse::release_inspection);
 }
 
 absl::StatusOr<v1::Comparison> Client::Diff(const ModelBytes& before, const ModelBytes& after,
@@ -236,13 +247,8 @@ absl::StatusOr<v1::Comparison> Client::Diff(const ModelBytes& before, const Mode
                                             const Observers& observers) const {
   v1::DiffRequest request;
   const ModelRopes both = PackPair(before, after, options, *request.mutable_header());
-  v1::DiffResponse response;
-  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Diff", [&](BlockingCall& call) {
-    Upload(call, request, both, observers);
-    return ReadResponse(call, response);
-  }));
-  if (!response.has_comparison()) return absl::DataLossError("the server sent no result");
-  return std::move(*response.mutable_comparison());
+  return Ask(options_, channel_, "Diff", request, both, observers,
+             &v1::DiffResponse::release_comparison);
 }
 
 absl::StatusOr<v1::Verification> Client::Verify(const ModelBytes& before, const ModelBytes& after,
@@ -250,13 +256,8 @@ absl::StatusOr<v1::Verification> Client::Verify(const ModelBytes& before, const 
                                                 const Observers& observers) const {
   v1::VerifyRequest request;
   const ModelRopes both = PackPair(before, after, options, *request.mutable_header());
-  v1::VerifyResponse response;
-  GF_RETURN_IF_ERROR(Retry(options_, channel_, "Verify", [&](BlockingCall& call) {
-    Upload(call, request, both, observers);
-    return ReadResponse(call, response);
-  }));
-  if (!response.has_verification()) return absl::DataLossError("the server sent no result");
-  return std::move(*response.mutable_verification());
+  return Ask(options_, channel_, "Verify", request, both, observers,
+             &v1::VerifyResponse::release_verification);
 }
 
 absl::StatusOr<v1::ListPassesResponse> Client::ListPasses() const {
