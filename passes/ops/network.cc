@@ -237,6 +237,12 @@ OpRecord Quantizer(std::vector<Op> ops, ShapeRule rule, Evaluator run = nullptr)
   return {.ops = std::move(ops), .traits = kQuantizes, .shape = rule, .run = run};
 }
 
+OpRecord Int8Layer(std::vector<Op> ops, Op in_float, ShapeRule shape) {
+  OpRecord record = Quantizer(std::move(ops), shape, run::ConvolveInt8);
+  record.in_float = in_float;
+  return record;
+}
+
 // TensorFlow has about a hundred, and all say so in their names.
 std::vector<OpRecord> WithOtherQuantizers(std::vector<OpRecord> records) {
   std::vector<Op> others;
@@ -309,12 +315,12 @@ std::vector<OpRecord> NetworkOps() {
       Quantizer({kQuantizeAndDequantizeV2, kQuantizeAndDequantizeV4}, SameShape),
       Quantizer({kQuantizeV2}, SameShape, run::Quantize),
       Quantizer({kDequantize}, SameShape, run::Dequantize),
-      Quantizer(
+      Int8Layer(
           {kQuantizedConv2DWithBiasAndRequantize, kQuantizedConv2DWithBiasAndReluAndRequantize,
            kQuantizedConv2DWithBiasSumAndReluAndRequantize},
-          OneShape<shape::Convolve<2>>, run::ConvolveInt8),
-      Quantizer({kQuantizedDepthwiseConv2DWithBiasAndReluAndRequantize},
-                OneShape<shape::Convolve<2, true>>, run::ConvolveInt8),
+          kConv2D, OneShape<shape::Convolve<2>>),
+      Int8Layer({kQuantizedDepthwiseConv2DWithBiasAndReluAndRequantize}, kDepthwiseConv2dNative,
+                OneShape<shape::Convolve<2, true>>),
       Quantizer({kQuantizedAvgPool, kQuantizedMaxPool}, OneShape<shape::Pool<2>>, run::PoolInt8),
   });
 }

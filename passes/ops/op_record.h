@@ -177,6 +177,8 @@ struct OpRecord {
   // What the runtime calls for floats, if not `evaluate`. Its bits may differ on a CPU without
   // fused multiply-add, so constants are never folded with it.
   Evaluator run = nullptr;
+  // The layer whose work an int8 op does. It has no form of its own: nothing may fold into it.
+  std::optional<Op> in_float;
 };
 
 // Empty for an op that no family describes.

@@ -34,24 +34,10 @@ int64_t ElementsOf(const PartialShape& shape) {
   return shape ? ElementCount(*shape).value_or(kUnknownSize) : kUnknownSize;
 }
 
-// An int8 op has no form of its own, since nothing may fold into it.
-const LayerForm& FormOf(const Node& node) {
-  switch (node.op()) {
-    case Op::kQuantizedConv2DWithBiasAndRequantize:
-    case Op::kQuantizedConv2DWithBiasAndReluAndRequantize:
-    case Op::kQuantizedConv2DWithBiasSumAndReluAndRequantize:
-      return RecordOf(Op::kConv2D).layer;
-    case Op::kQuantizedDepthwiseConv2DWithBiasAndReluAndRequantize:
-      return RecordOf(Op::kDepthwiseConv2dNative).layer;
-    default:
-      return RecordOf(node.op()).layer;
-  }
-}
-
 // Negative if they are not known.
 int64_t MultiplyAdds(const Operands& in, const PartialShape& output) {
   using Kind = LayerForm::Kind;
-  const LayerForm& form = FormOf(in.node);
+  const LayerForm& form = RecordOf(RecordOf(in.node.op()).in_float.value_or(in.node.op())).layer;
   if (form.kind == Kind::kNone) return 0;
   if (in.node.op() == Op::kEinsum) return MultiplySizes(ElementsOf(output), EinsumTerms(in));
   if (!in.shape(1) || in.shape(1)->size() < 2) return kUnknownSize;
