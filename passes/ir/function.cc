@@ -12,6 +12,7 @@ std::unique_ptr<Body> CopyOf(const Body& original) {
   auto copy = std::make_unique<Body>(Body{original.graph.EmptySibling()});
   Graph& graph = copy->graph;
   const NodeList nodes = original.graph.Nodes();
+  graph.Reserve(nodes.size());
   NodeList twins(original.graph.id_limit());
   for (const Node* node : nodes) {
     const Node* twin =

@@ -34,7 +34,9 @@ class BodyReader {
   absl::StatusOr<Body> Read(std::vector<StoredNode> stored) && {
     Graph& graph = body_.graph;
     graph.meter().Charge(stored.size() * kBytesPerNode);
-    graph.Reserve(stored.size());
+    const tf::OpDef& signature = head_.signature();
+    graph.Reserve(stored.size() + signature.input_arg_size() + signature.output_arg_size() + 1);
+    arguments_.reserve(signature.input_arg_size());
     for (StoredNode& node : stored) GF_RETURN_IF_ERROR(AddNode(node));
     const NodeList nodes = graph.Nodes();
     GF_RETURN_IF_ERROR(AddArguments());

@@ -22,7 +22,8 @@ absl::Status Damaged() { return InvalidArgument("it is cut short or damaged"); }
 
 // Empty if the function is damaged.
 std::string FunctionName(absl::string_view function_def) {
-  tf::FunctionDef function;
+  google::protobuf::Arena arena;
+  auto& function = *google::protobuf::Arena::CreateMessage<tf::FunctionDef>(&arena);
   if (!function.ParseFromArray(function_def.data(), static_cast<int>(function_def.size())))
     return "";
   return function.signature().name();

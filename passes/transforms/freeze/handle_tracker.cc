@@ -27,7 +27,8 @@ bool TakesNoReference(const OpDef& def) {
   return def.op != Op::kNotInTable && std::ranges::none_of(def.inputs, &ArgDef::is_ref);
 }
 
-const std::vector<Link>& HandleTracker::ReadersOf(Value value) {
+absl::Span<const Link> HandleTracker::ReadersOf(Value value) {
+  if (value.node->output_count() == 1) return value.node->uses();
   const auto [entry, is_new] = readers_.try_emplace(value.node);
   if (is_new) {
     for (const Link& use : value.node->uses())

@@ -43,7 +43,7 @@ class HandleTracker {
   Uses Follow(const Node& source, DType dtype, const Body* body, int depth);
   // Adds the outputs of `use.node` that hand the handle on, or returns an obstacle.
   std::string Receive(const Link& use, DType dtype, int depth, std::vector<Value>& outputs);
-  const std::vector<Link>& ReadersOf(Value value);
+  absl::Span<const Link> ReadersOf(Value value);
 
   const Module* module_;
   int max_nesting_;
