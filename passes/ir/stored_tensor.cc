@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <utility>
 
 #include "graphfold/tf/graph.pb.h"
@@ -140,12 +139,6 @@ FloatFormat FormatOf(DType dtype) {
 bool FitIn(DType dtype, absl::Span<const double> values) {
   const double limit = LargestFinite(FormatOf(dtype));
   return std::ranges::all_of(values, [limit](double value) { return std::fabs(value) <= limit; });
-}
-
-double FlushDenormal(DType dtype, double value) {
-  const double smallest = dtype == DType::kDouble ? std::numeric_limits<double>::min()
-                                                  : std::numeric_limits<float>::min();
-  return std::fabs(value) < smallest ? std::copysign(0.0, value) : value;
 }
 
 StoredTensor::StoredTensor(const Tensor& tensor)

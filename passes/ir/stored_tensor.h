@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,7 +24,11 @@ bool FitIn(DType dtype, absl::Span<const double> values);
 
 // `value` as a CPU kernel reads or writes it in the floating `dtype`: zero, if it is denormal.
 // Half is computed in float, where all of its values are normal.
-double FlushDenormal(DType dtype, double value);
+inline double FlushDenormal(DType dtype, double value) {
+  const double smallest = dtype == DType::kDouble ? std::numeric_limits<double>::min()
+                                                  : std::numeric_limits<float>::min();
+  return std::fabs(value) < smallest ? std::copysign(0.0, value) : value;
+}
 
 // One factor for each channel of a tensor seen as [outer, channels, inner].
 struct ChannelFactors {

@@ -50,6 +50,24 @@ struct Branch {
   std::array<Window, 2> windows;
 };
 
+bool IsConvolution(const Node& node) { return IsOneOf(node, {kConv2D, kDepthwiseConv2dNative}); }
+
+// The x of the branch that ends at `end`, if there is one. This costs far less than reading its
+// steps, and rules out the sums of a residual network.
+Value LikelySource(Value end, Constants& constants) {
+  const auto is_constant = [&](Value input) { return constants.IsConstant(input); };
+  bool has_convolution = false;
+  for (int i = 0; i < kMostSteps + 2 && HasOneReader(*end.node); ++i) {
+    const Node& node = *end.node;
+    const absl::Span<const Input> inputs = node.inputs();
+    const auto* data = std::ranges::find_if_not(inputs, is_constant);
+    if (data == inputs.end() || (has_convolution && node.op() != kPad)) break;
+    has_convolution |= IsConvolution(node);
+    end = *data;
+  }
+  return end;
+}
+
 Branch BranchEndingAt(Value end, PassContext& context) {
   Branch branch{.x = end};
   while (HasOneReader(*branch.x.node) && std::ssize(branch.steps) < kMostSteps) {
@@ -61,8 +79,7 @@ Branch BranchEndingAt(Value end, PassContext& context) {
     branch.steps.push_back(**step);
     branch.x = (*step)->input();
   }
-  if (!IsOneOf(*branch.x.node, {kConv2D, kDepthwiseConv2dNative}) || !HasOneReader(*branch.x.node))
-    return branch;
+  if (!IsConvolution(*branch.x.node) || !HasOneReader(*branch.x.node)) return branch;
   branch.conv = branch.x.node;
   branch.x = branch.conv->input(0);
   if (branch.x.node->op() != kPad || !HasOneReader(*branch.x.node)) return branch;
@@ -125,22 +142,26 @@ class BranchJoiner {
  private:
   bool FindBranches() {
     sums_ = {&sum_};
+    std::vector<Value> ends;
+    Constants& constants = context_.constants();
     for (size_t i = 0; i < sums_.size(); ++i) {
       for (const Input& term : sums_[i]->inputs()) {
         const Node& node = *term.node;
-        const auto is_constant = [&](Value input) {
-          return context_.constants().IsConstant(input);
-        };
+        const auto is_constant = [&](Value input) { return constants.IsConstant(input); };
         const bool is_inner_sum = (IsSum(node) || node.op() == kAddN) && HasOneReader(node) &&
                                   std::ranges::none_of(node.inputs(), is_constant);
-        if (sums_.size() + branches_.size() > 2 * kMostBranches) return false;
+        if (sums_.size() + ends.size() > 2 * kMostBranches) return false;
         if (is_inner_sum) {
           sums_.push_back(&node);
           continue;
         }
-        branches_.push_back(BranchEndingAt(term, context_));
-        if (branches_.back().x != branches_.front().x) return false;
+        ends.push_back(term);
+        if (LikelySource(term, constants) != LikelySource(ends.front(), constants)) return false;
       }
+    }
+    for (const Value end : ends) {
+      branches_.push_back(BranchEndingAt(end, context_));
+      if (branches_.back().x != branches_.front().x) return false;
     }
     return branches_.size() > 1;
   }
