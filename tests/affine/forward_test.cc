@@ -122,6 +122,37 @@ TEST(WhatRemains, OfAFusedBatchNormAndItsNeighboursCostsNoMore) {
       << testing::PrintToString(run);
 }
 
+TEST(WhatRemains, OfAProductAndAPowerOfTwoIsOneProduct) {
+  for (const char* products : {"a = Mul([3.0,5], x); fetch y = Mul(a, 0.5)",
+                               "a = Mul(x, -0.25); fetch y = Mul(a, [-6.0,-10])",
+                               "a = Mul(x, 0.25); b = Mul(a, [3.0,5]); fetch y = Mul(b, 2.0)"}) {
+    EXPECT_THAT(RunPasses("fold_affine", Substitute("x = Placeholder() f32[2]; $0", products)),
+                Becomes("y = Mul(x, [1.5,2.5])"));
+  }
+}
+
+TEST(WhatRemains, OfProductsIsAsItWasIfOneWouldDiffer) {
+  for (const char* products :
+       {"x = Placeholder() f32[2]; a = Mul(x, [3.0,5]); fetch y = Mul(a, 0.3)",
+        "x = Placeholder() f32[2]; a = Mul(x, [3.0,5]); fetch y = Mul(a, 1024.0)",
+        "x = Placeholder() f32[2]; a = Mul(x, [3.0,2e-38]); fetch y = Mul(a, 0.5)",
+        "x = Placeholder() f32[2]; fetch a = Mul(x, [3.0,5]); fetch y = Mul(a, 0.5)",
+        "x = Placeholder() f32[2]; c = [3.0,5]; a = Mul(x, c); b = Mul(a, 0.5); fetch y = Div(c, "
+        "b)",
+        "x = Placeholder() f16[2]; a = Mul(x, f16[2]{3,5}); fetch y = Mul(a, f16[]{0.5})"}) {
+    EXPECT_THAT(RunPasses("fold_affine", products), IsUnchanged()) << products;
+  }
+}
+
+TEST(WhatRemains, KeepsTheShapeOfAnInnerValueThatIsMeasured) {
+  for (const char* rest : {"a = Mul(x, 0.5); fetch y = Mul(a, rand[3])",
+                           "a = Sub(x, [0.5]); s = Sqrt(pos[3]); unit = RealDiv(a, s);"
+                           "scaled = Mul(unit, rand[3]); fetch y = Add(scaled, rand[3])"}) {
+    const char* graph = "x = Placeholder() f32[?,?] sample=rand[2,1]; $0; fetch size = Shape(a)";
+    EXPECT_THAT(RunPasses("fold_affine", Substitute(graph, rest)), Succeeds()) << rest;
+  }
+}
+
 TEST(WhatRemains, OfOtherArithmeticKeepsItsOrder) {
   for (const char* arithmetic : {"q = Sub(1.0, x); guarded = Add(q, 1e-10); y = Log(guarded)",
                                  "y = Mul(x, 0.0)", "up = Mul(x, 1e30); y = Mul(up, 1e-30)"}) {

@@ -195,7 +195,8 @@ void FoldApplier::Shorten(absl::Span<const Step> steps) {
   const Affine affine = Composed(steps);
   const Step& first = steps.front();
   const Step& last = steps.back();
-  const Lineage lineage = {std::ranges::find_if(steps, &Step::is_batch_norm)->statistics, true};
+  const auto* heart = std::ranges::find_if(steps, &Step::is_batch_norm);
+  const Lineage lineage = heart == steps.end() ? Lineage() : Lineage{heart->statistics, true};
   Respell(first, Op::kMul, "/scale",
           StoredTensor(affine.AsTensor(first.dtype, affine.scale)).WithLineage(lineage));
   if (affine.shifts()) Respell(last, Op::kAdd, "/shift", affine.AsTensor(last.dtype, affine.shift));

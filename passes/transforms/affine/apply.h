@@ -15,7 +15,7 @@ class FoldApplier {
 
   void Apply(const FoldPlan& plan);
 
-  // Makes `steps`, a batch norm of more than one op, one Mul and one Add.
+  // Makes `steps`, which are more than one, a Mul and at most one Add.
   void Shorten(absl::Span<const Step> steps);
 
  private:

@@ -9,6 +9,7 @@
 #include "passes/base/status_macros.h"
 #include "passes/transforms/affine/apply.h"
 #include "passes/transforms/affine/plan.h"
+#include "passes/transforms/affine/weights.h"
 
 namespace graphfold {
 namespace {
@@ -68,6 +69,22 @@ Steps BatchNormAround(const Chain& chain, size_t heart) {
   return Steps(chain).subspan(first, last - first + 1);
 }
 
+// Whether the first of `steps` can take the scale of all, which is `affine`'s.
+bool FirstCanTakeScale(Steps steps, const Affine& affine) {
+  // A wider constant could broadcast a value whose shape something reads.
+  const auto would_show = [&](const Step& step) {
+    return step.node->uses().size() > 1 &&
+           (step.affine.size() < affine.size() || step.affine.rank < affine.rank);
+  };
+  const FloatFormat format = FormatOf(steps.front().dtype);
+  const auto fits = [format](double factor) {
+    return factor == 0 || (std::fabs(factor) <= LargestFinite(format) &&
+                           std::fabs(factor) >= SmallestNormal(format));
+  };
+  return std::ranges::none_of(steps.first(steps.size() - 1), would_show) &&
+         std::ranges::all_of(affine.scale, fits);
+}
+
 bool CanBeShortened(Steps steps) {
   const DType dtype = steps.front().dtype;
   const bool has_fused =
@@ -80,12 +97,26 @@ bool CanBeShortened(Steps steps) {
   // A fused op computes in float, whatever the type of its input.
   if (is_short || (has_fused && SizeOf(dtype) < sizeof(float))) return false;
   const Affine affine = Composed(steps);
-  const FloatFormat format = FormatOf(dtype);
-  return affine.finite() && !RisksCancellation(affine, dtype) &&
-         std::ranges::all_of(affine.scale, [format](double factor) {
-           return factor == 0 || (std::fabs(factor) <= LargestFinite(format) &&
-                                  std::fabs(factor) >= SmallestNormal(format));
-         });
+  return affine.finite() && !RisksCancellation(affine, dtype) && FirstCanTakeScale(steps, affine);
+}
+
+// Whether two steps are products that round as one does, since a factor is a power of two. A small
+// one hardly moves the limits of a float's range.
+bool RoundAsOneProduct(Steps pair) {
+  constexpr int kLargestExponent = 8;
+  const auto is_product = [](const Step& step) {
+    // An unrolled loop would get a copy of shared factors for each turn.
+    return step.node->op() == Op::kMul && !step.is_batch_norm &&
+           SizeOf(step.dtype) >= sizeof(float) &&
+           (step.affine.uniform() || ExclusiveSource(*step.node, 1 - step.data_slot) != nullptr);
+  };
+  const auto is_exact = [](const Step& step) {
+    int exponent = 0;
+    return step.affine.uniform() && std::fabs(std::frexp(step.affine.scale[0], &exponent)) == 0.5 &&
+           std::abs(exponent - 1) <= kLargestExponent;
+  };
+  return std::ranges::all_of(pair, is_product) && std::ranges::any_of(pair, is_exact) &&
+         FirstCanTakeScale(pair, Composed(pair));
 }
 
 class Engine {
@@ -101,8 +132,8 @@ class Engine {
       for (auto head = leftovers_.rbegin(); head != leftovers_.rend(); ++head) {
         GF_RETURN_IF_ERROR(context_.CheckLimits());
         const Chain chain = ChainAt(**head);
-        changed |=
-            !chain.empty() && (FoldForward(chain) || Shorten(chain) || FoldScaleForward(chain));
+        changed |= !chain.empty() && (FoldForward(chain) || Shorten(chain) || JoinProducts(chain) ||
+                                      FoldScaleForward(chain));
       }
       if (!changed) break;
     }
@@ -229,6 +260,17 @@ class Engine {
       if (!CanBeShortened(steps)) continue;
       context_.rewriter().Begin("shorten_batch_norm", *chain[heart].node);
       applier_.Shorten(steps);
+      return true;
+    }
+    return false;
+  }
+
+  bool JoinProducts(const Chain& chain) {
+    for (size_t first = 0; first + 1 < chain.size(); ++first) {
+      const Steps pair = Steps(chain).subspan(first, 2);
+      if (!RoundAsOneProduct(pair)) continue;
+      context_.rewriter().Begin("join_products", *pair.back().node);
+      applier_.Shorten(pair);
       return true;
     }
     return false;
