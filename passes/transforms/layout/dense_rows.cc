@@ -1,9 +1,11 @@
 // On the rows of one matrix, a dense layer is a MatMul, which TensorFlow fuses with its bias and
 // activation, and whose weights it packs once. These rules do that where it takes few new nodes.
 
+#include <algorithm>
 #include <optional>
 
 #include "passes/analysis/patterns.h"
+#include "passes/transforms/layout/axis_slice.h"
 #include "passes/transforms/layout/elementwise_run.h"
 #include "passes/transforms/layout/rules.h"
 #include "passes/transforms/simplify/matching.h"
@@ -73,6 +75,39 @@ bool ChangesRank(const Node& reshape, Shapes& shapes) {
   return !reshape.opaque() && before && after && *before != *after;
 }
 
+// Beside a batch of 0, a size of -1 follows from the input's other sizes, which rows do not have.
+bool MayHaveOpenSize(const Node& reshape, PassContext& context) {
+  if (context.constants().IsConstant(reshape.input(1))) return false;
+  const std::optional<Shape> sizes = context.shapes().FactsOf(reshape.input(1)).sizes;
+  return !sizes || std::ranges::count(*sizes, kUnknownSize) > 0;
+}
+
+// Reshape(y, [n, -1, 8]) => Reshape(y, [n, Shape(x)[1], 8]), if that is the size.
+bool SpellOutOpenSize(const Node& reshape, Value x, PassContext& context) {
+  const Node* pack = NodeOf(reshape.input(1), kPack);
+  const Shape result = context.shapes().Of(reshape.output()).value_or(Shape());
+  if (pack == nullptr || !pack->controls().empty() || std::ssize(result) != pack->input_count())
+    return false;
+  std::vector<Value> sizes(pack->inputs().begin(), pack->inputs().end());
+  const auto is_open = [&](Value size) { return context.constants().IntsOf(size) == Ints{-1}; };
+  const auto open = std::ranges::find_if(sizes, is_open);
+  if (open == sizes.end() || result[open - sizes.begin()] == kUnknownSize) return false;
+  const Shape shape = context.shapes().Of(x).value_or(Shape());
+  const auto* twin = std::ranges::find(shape, result[open - sizes.begin()]);
+  if (twin == shape.end()) return false;
+
+  Rewriter& rewriter = context.rewriter();
+  Operation measure = Typed(kShape, x.dtype(), {x});
+  measure.attrs.push_back({"out_type", AttrValue::Type(pack->output_type())});
+  const Value measured = AddHelper(reshape, "/measured", std::move(measure), rewriter);
+  const AxisSlice element = {.begin = twin - shape.begin(), .drops_axis = true};
+  *open = AddHelper(reshape, "/size", element.AsOperation(measured, 0, reshape, *open, context),
+                    rewriter);
+  const Operation target = {kPack, sizes, AttrsWithoutShapes(*pack)};
+  rewriter.SetInput(reshape, 1, AddHelper(reshape, "/sizes", target, rewriter));
+  return true;
+}
+
 }  // namespace
 
 // Reshape(BatchMatMulV2(x, w), s) => Reshape(MatMul(Reshape(x, [-1, k]), w), s), as where attention
@@ -84,6 +119,7 @@ bool FlattenBeforeReshape(const Node& layer, PassContext& context) {
   if (!length || !HasOneReader(last)) return false;
   const Node& reader = *last.uses().front().node;
   if (reader.op() != kReshape || !ChangesRank(reader, context.shapes())) return false;
+  if (MayHaveOpenSize(reader, context)) return SpellOutOpenSize(reader, layer.input(0), context);
 
   Rewriter& rewriter = context.rewriter();
   const Value rows =
@@ -106,9 +142,13 @@ bool FlattenAfterReshape(const Node& layer, PassContext& context) {
 
   Rewriter& rewriter = context.rewriter();
   const Node& last = WithBias(layer);
-  const Value sizes = reshape->input(1);
-  rewriter.Redefine(*reshape, RowsOf(reshape->input(0), *length, layer, context));
-  rewriter.Redefine(layer, AsMatMul(layer, reshape->output()));
+  const Value sizes =
+      MayHaveOpenSize(*reshape, context)
+          ? AddHelper(last, "/sizes", Typed(kShape, DType::kFloat, {reshape->output()}), rewriter)
+          : reshape->input(1);
+  const Value rows =
+      AddHelper(layer, "/rows", RowsOf(reshape->input(0), *length, layer, context), rewriter);
+  rewriter.Redefine(layer, AsMatMul(layer, rows));
   RestoreShape(last, sizes, rewriter);
   return true;
 }

@@ -32,6 +32,8 @@ bool MergePadIntoConvolution(const Node& pad, PassContext& context) {
     const bool is_spatial = axis >= first_spatial && axis < first_spatial + rank - 2;
     const int64_t window = is_spatial ? (*filter)[axis - first_spatial] : 1;
     const std::pair given((*paddings)[2 * axis], (*paddings)[2 * axis + 1]);
+    // Without oneDNN, a SAME Conv3D whose windows leave gaps starts at another element.
+    if (conv.op() == Op::kConv3D && strides[axis] > window) return false;
     if (SamePadding(input[axis], window, strides[axis]) != given) return false;
   }
   context.rewriter().SetAttr(conv, "padding", AttrValue::String("SAME"));
