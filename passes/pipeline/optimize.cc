@@ -40,12 +40,12 @@ using Clock = std::chrono::steady_clock;
 
 // The table has the last word. A safe form may give a pipeline that repeats more to do, though.
 absl::Status Respell(absl::Span<const PassCall> calls, const v1::Report& report,
-                     PassRunner& runner) {
+                     PassArguments rows_to_spare, PassRunner& runner) {
   constexpr int kMostRounds = 4;
   const PassDef table = {.name = "avoid_runtime_faults",
                          .run = AvoidRuntimeFaults,
                          .reach = PassDef::Reach::kCalledBodies};
-  PassCall call = {&table};
+  PassCall call = {&table, std::move(rows_to_spare)};
   if (std::ranges::any_of(report.passes(), &v1::PassReport::rewrites))
     call.arguments.Add(kIsGraphEdited, "true");
   const auto cycle = calls.last(calls.empty() ? 0 : calls.back().ends_cycle_of);
@@ -109,9 +109,10 @@ absl::StatusOr<Optimized> Run(const ModelBytes& bytes, const v1::OptimizeOptions
     GF_ASSIGN_OR_RETURN(lifted, Lift(options, model, environment.resources, findings));
   }
   const std::optional<v1::WorkEstimate> work_before = EstimateWork(model, environment.resources);
+  PassArguments rows_to_spare = RowsToSpare(model);
   GF_RETURN_IF_ERROR(runner.RunPipeline(calls));
   if (!options.shapes().empty()) GF_RETURN_IF_ERROR(CheckShapesFit(model, environment.resources));
-  GF_RETURN_IF_ERROR(Respell(calls, report, runner));
+  GF_RETURN_IF_ERROR(Respell(calls, report, std::move(rows_to_spare), runner));
   GF_RETURN_IF_ERROR(ReportRemarks(model, findings, environment.resources, report));
 
   GF_RETURN_IF_ERROR(CheckLoads(model, format, filled_state, findings));

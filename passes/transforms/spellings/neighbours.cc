@@ -59,9 +59,10 @@ bool MixesLayouts(const Node& convolution, const Node& reader, PassContext& cont
 }
 
 void InsertSnapshot(const Node& reader, int slot, Rewriter& rewriter) {
+  const Value input = reader.input(slot);
   const Node& snapshot =
       rewriter.Add(absl::StrCat(reader.name(), "/unfused"),
-                   Typed(kSnapshot, reader.output_type(), {reader.input(slot)}), reader.device());
+                   Typed(kSnapshot, reader.input_type(slot), {input}), reader.device());
   rewriter.SetInput(reader, slot, snapshot.output());
 }
 

@@ -16,7 +16,13 @@ bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
 bool DropRepeatedControls(const Node& bias_add, PassContext& context);
 bool UnfuseNearGelu(const Node& curve, PassContext& context);
+bool UnfuseEnlargingMask(const Node& sum, PassContext& context);
+bool KeepTiesBeforeArgMax(const Node& arg_max, PassContext& context);
 bool UnfusePinnedNode(const Node& node, PassContext& context);
 bool UndeclareResizedVariable(const Node& assignment, PassContext& context);
+
+// Whether a root of UnfuseEnlargingMask or of KeepTiesBeforeArgMax may have that row's spelling.
+bool AddsToScaledProduct(const Node& sum);
+bool MayFollowMonotonicOp(const Node& arg_max);
 
 }  // namespace graphfold

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "passes/io/graph_def/function_def.h"
+#include "passes/io/graph_def/function_summary.h"
 #include "passes/rewrite/rules.h"
 #include "passes/transforms/spellings/rows.h"
 
@@ -15,6 +17,9 @@ struct Spelling {
   Rule rule;
   // A graph that has none of these ops is not searched.
   std::vector<Op> needs;
+  // If set, a model that comes with such a root is spared the row, since its users know it as
+  // TensorFlow runs it. The row then only keeps our rewrites from bringing the spelling about.
+  bool (*is_spelled_by)(const Node& root) = nullptr;
 };
 
 // oneDNN's fusion of this form ignores the graph's epsilon, and mistakes some axes.
@@ -53,6 +58,14 @@ std::vector<Spelling> Spellings() {
        {kSigmoid, kSoftplus, kMean}},
       // oneDNN's fusion computes a GELU whenever each constant is within 0.01 of GELU's.
       {{"unfuse_near_gelu", {kErf, kTanh}, UnfuseNearGelu}, {kMatMul}},
+      // oneDNN's fusion of attention's scale and mask keeps the product's shape.
+      {{"unfuse_enlarging_mask", {kAdd, kAddV2}, UnfuseEnlargingMask},
+       {kBatchMatMulV2},
+       AddsToScaledProduct},
+      // Grappler drops a monotonic op before these, though it may make ties.
+      {{"keep_ties_before_arg_max", {kArgMax, kArgMin}, KeepTiesBeforeArgMax},
+       {kArgMax, kArgMin},
+       MayFollowMonotonicOp},
       // With oneDNN, TensorFlow aborts on such a pair.
       {{"remove_idle_control_edges", {kBiasAdd}, DropRepeatedControls}, {kConv2D}},
       // The import refuses an assignment that it can see to change a variable's shape.
@@ -70,9 +83,43 @@ absl::Status Apply(const std::vector<Spelling>& table, PassContext& context) {
   return ApplyRules(rules, context);
 }
 
+bool HasSpelling(const Graph& graph, const Spelling& row) {
+  const auto is_present = [&graph](Op op) { return graph.Has(op); };
+  const auto spells = [&row](const Node* node) {
+    return std::ranges::count(row.rule.roots, node->op()) > 0 && row.is_spelled_by(*node);
+  };
+  return std::ranges::any_of(row.needs, is_present) && std::ranges::any_of(graph.Nodes(), spells);
+}
+
+// A function's body is read only if it has the ops.
+bool HasSpelling(Function& function, const Module& module, const Spelling& row) {
+  const auto is_present = [&](Op op) { return SummaryOf(function).op_counts.contains(NameOf(op)); };
+  if (std::ranges::none_of(row.needs, is_present)) return false;
+  const Body* body = BodyOf(function, module);
+  return body == nullptr || HasSpelling(body->graph, row);
+}
+
 }  // namespace
 
-absl::Status AvoidRuntimeFaults(PassContext& context) { return Apply(Spellings(), context); }
+PassArguments RowsToSpare(const Module& module) {
+  const std::vector<Function*> functions = ReachableFunctions(module);
+  PassArguments arguments;
+  for (const Spelling& row : Spellings()) {
+    if (row.is_spelled_by == nullptr) continue;
+    const auto has_spelling = [&](Function* each) { return HasSpelling(*each, module, row); };
+    if (HasSpelling(module.graph, row) || std::ranges::any_of(functions, has_spelling))
+      arguments.Add(row.rule.name, "false");
+  }
+  return arguments;
+}
+
+absl::Status AvoidRuntimeFaults(PassContext& context) {
+  std::vector<Spelling> table = Spellings();
+  std::erase_if(table, [&context](const Spelling& row) {
+    return context.arguments().Bool(row.rule.name) == false;
+  });
+  return Apply(table, context);
+}
 
 absl::Status RespellLayerNorms(PassContext& context) {
   return Apply({LayerNorm(), {{"apply_gamma_last", {kMul}, ApplyGammaLast}, {kRsqrt}}}, context);

@@ -1,15 +1,19 @@
 #pragma once
 
 #include "absl/status/status.h"
+#include "passes/rewrite/pass_arguments.h"
 
 // TensorFlow rewrites each graph as it loads it, and gets a few spellings wrong. The table in
 // spellings.cc replaces them with equal ones that it gets right; docs/runtimes.md lists them.
 namespace graphfold {
 
 class PassContext;
+struct Module;
 
-// The one argument of AvoidRuntimeFaults: whether an earlier pass changed something.
+// The arguments of AvoidRuntimeFaults. The first says whether an earlier pass changed something.
+// The others switch off rows, for a module that no pass has yet seen.
 inline constexpr char kIsGraphEdited[] = "is_graph_edited";
+PassArguments RowsToSpare(const Module& module);
 
 // Applies the whole table. Every pipeline ends with this.
 absl::Status AvoidRuntimeFaults(PassContext& context);

@@ -1,0 +1,100 @@
+"""Graphs that are right as they come, and that a rewrite could expose to a fault of TensorFlow."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tf_settings import GRAPPLER_OFF, ONEDNN, SETTINGS, assert_values, difference, run_graph
+
+tf1 = tf.compat.v1
+RANDOM = np.random.default_rng(11)
+
+
+def noise(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+@pytest.fixture
+def optimized(cli, tmp_path):
+    """optimized(build, *values): jobs that run `build` on the values, before and after."""
+
+    def optimize(build, *values, open_axes=1):
+        with tf.Graph().as_default() as graph:
+            shapes = ((None,) * open_axes + value.shape[open_axes:] for value in values)
+            inputs = [tf1.placeholder(tf.float32, shape) for shape in shapes]
+            tf.identity(build(*inputs), "y")
+        before, after = tmp_path / "before.pb", tmp_path / "after.pb"
+        before.write_bytes(graph.as_graph_def().SerializeToString())
+        cli("optimize", before, "-o", after, "--outputs", "y")
+        feeds = {each.name: value for each, value in zip(inputs, values, strict=True)}
+        return (partial(run_graph, path, "y:0", feeds) for path in (before, after))
+
+    return optimize
+
+
+def assert_kept(before, after):
+    assert_values(after, GRAPPLER_OFF.run(before))
+
+
+def first_best(x):
+    return tf.argmax(x, -1)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: first_best(tf.minimum(tf.maximum(x, 0.0), 6.0)),
+        lambda x: first_best(tf.sigmoid(x)[:, 0]),
+        lambda x: tf.argmin(tf.nn.relu(-x)[:, 0], -1),
+        lambda x: first_best(tf.nn.relu6(x) * tf.ones_like(x)),
+    ],
+    ids=["joined clamps", "hoisted slice", "argmin", "neutral operand"],
+)
+def test_ties_before_an_argmax_stay(optimized, build):
+    assert_kept(*optimized(build, np.float32([[[20, 30, 1], [1, 2, 3]]])))
+
+
+@pytest.mark.parametrize("call", [tf.sigmoid, tf.function(tf.sigmoid, autograph=False)])
+def test_an_argmax_that_came_after_a_sigmoid_keeps_grapplers_answer(optimized, call):
+    before, after = optimized(lambda x: first_best(call(x)), np.float32([[20, 30, 1]]))
+    assert difference(GRAPPLER_OFF.run(before), ONEDNN.run(before), 0)
+    for setting in SETTINGS:
+        assert_values(after, setting.run(before), settings=[setting])
+
+
+@pytest.mark.parametrize(
+    ("product", "other"),
+    [
+        (lambda x, w: tf.tensordot(x, w[0, 0], 1) * 0.3, (1, 1, 4, 5)),
+        (lambda x, w: (tf.matmul(x, w) * 0.3)[:, :, :1], (1, 2, 4, 5)),
+    ],
+    ids=["tensordot", "hoisted slice"],
+)
+def test_a_sum_still_enlarges_a_scaled_product(optimized, product, other):
+    values = noise(1, 2, 70, 4), noise(*other), noise(3, 1, 1, 5)
+    assert_kept(*optimized(lambda x, w, addend: product(x, w) + addend, *values))
+
+
+def test_a_padded_conv3d_whose_windows_leave_gaps_reads_the_same_elements(optimized):
+    def build(x):
+        padded = tf.pad(x, [[0, 0], [0, 0], [1, 1], [1, 1], [0, 0]])
+        return tf.nn.conv3d(padded, noise(1, 3, 3, 1, 1), [1, 3, 1, 1, 1], "VALID")
+
+    assert_kept(*optimized(build, noise(1, 6, 4, 4, 1)))
+
+
+@pytest.mark.parametrize("batch", [0, 2])
+def test_attention_whose_length_is_left_open_takes_an_empty_batch(optimized, batch):
+    def attention(x, mask):
+        count = tf.shape(x)[0]
+
+        def heads():
+            split = tf.reshape(tf.matmul(x, noise(4, 4)), [count, -1, 2, 2])
+            return tf.transpose(split, [0, 2, 1, 3])
+
+        scores = tf.matmul(heads(), heads(), transpose_b=True) + mask[:, None, None]
+        mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), heads()), [0, 2, 1, 3])
+        return x + tf.matmul(tf.reshape(mixed, [count, -1, 4]), noise(4, 4))
+
+    assert_kept(*optimized(attention, noise(batch, 5, 4), noise(batch, 5), open_axes=2))
