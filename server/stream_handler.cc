@@ -187,8 +187,7 @@ class StreamCall : public StreamReactor, public std::enable_shared_from_this<Str
     GF_ASSIGN_OR_RETURN(Answer answer,
                         job_.work(model_, std::bind_front(&StreamCall::OnProgress, this)));
     result_.Swap(&answer.message);
-    download_.emplace(std::move(answer.model), v1::OptimizeResponse::kChunkFieldNumber,
-                      call_.environment().resources.parallel_for);
+    download_.emplace(std::move(answer.model), v1::OptimizeResponse::kChunkFieldNumber);
     return absl::OkStatus();
   }
 

@@ -17,9 +17,6 @@ using google::protobuf::MessageLite;
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-// Enough to share among threads, and few enough to stay in the cache.
-constexpr size_t kChunksAhead = 4;
-
 uint32_t BytesTag(int field) { return static_cast<uint32_t>(field) << 3 | 2; }
 
 grpc::Slice FieldPrefix(int field, size_t size) {
@@ -72,20 +69,22 @@ size_t DeclaredSize(const v1::ModelHeader& header) {
   return total;
 }
 
-ChunkWriter::ChunkWriter(ModelRopes model, int field, ParallelFor parallel_for)
-    : model_(std::make_shared<const ModelRopes>(std::move(model))),
-      field_(field),
-      parallel_for_(std::move(parallel_for)) {
+ChunkWriter::ChunkWriter(ModelRopes model, int field)
+    : model_(std::make_shared<const ModelRopes>(std::move(model))), field_(field) {
   SkipFinishedParts();
 }
 
 grpc::ByteBuffer ChunkWriter::Next() {
-  if (ready_.empty()) PrepareChunks();
-  grpc::ByteBuffer chunk;
-  chunk.Swap(&ready_.front().message);
-  written_ += ready_.front().size;
-  ready_.pop_front();
-  return chunk;
+  const Rope& part = model_->parts[part_].bytes;
+  const size_t size = std::min(kChunkSize, part.size() - offset_);
+  std::array slices = {FieldPrefix(field_, size), grpc::Slice(size)};
+  char* scratch = reinterpret_cast<char*>(const_cast<uint8_t*>(slices[1].begin()));
+  const absl::string_view bytes = part.Read(offset_, size, scratch);
+  if (bytes.data() != scratch) slices[1] = SliceOf({model_, bytes});
+  offset_ += size;
+  written_ += size;
+  SkipFinishedParts();
+  return {slices.data(), slices.size()};
 }
 
 void ChunkWriter::SkipFinishedParts() {
@@ -93,24 +92,6 @@ void ChunkWriter::SkipFinishedParts() {
     ++part_;
     offset_ = 0;
   }
-}
-
-void ChunkWriter::PrepareChunks() {
-  const Rope& part = model_->parts[part_].bytes;
-  ready_.resize(std::min(kChunksAhead, (part.size() - offset_ + kChunkSize - 1) / kChunkSize));
-  parallel_for_(ready_.size(),
-                [&](size_t i) { ready_[i] = MakeChunk(part, offset_ + i * kChunkSize); });
-  offset_ += ready_.size() * kChunkSize;
-  SkipFinishedParts();
-}
-
-ChunkWriter::Chunk ChunkWriter::MakeChunk(const Rope& part, size_t offset) const {
-  const size_t size = std::min(kChunkSize, part.size() - offset);
-  std::array slices = {FieldPrefix(field_, size), grpc::Slice(size)};
-  char* scratch = reinterpret_cast<char*>(const_cast<uint8_t*>(slices[1].begin()));
-  const absl::string_view bytes = part.Read(offset, size, scratch);
-  if (bytes.data() != scratch) slices[1] = SliceOf({model_, bytes});
-  return {{slices.data(), slices.size()}, size};
 }
 
 std::optional<std::vector<SharedBytes>> ChunkReader::PlainChunk(grpc::ByteBuffer& bytes) const {

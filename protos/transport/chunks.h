@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "passes/base/resources.h"
 #include "passes/io/model_bytes.h"
 
 // A model's bytes to and from the `chunk` messages of a stream. Protobuf would
@@ -33,34 +32,25 @@ size_t DeclaredSize(const v1::ModelHeader& header);
 
 // Cuts a model into serialized messages that each set only the bytes field
 // `field`. They point at stored bytes, which they keep alive. Lazy bytes are
-// computed a few chunks ahead, through `parallel_for`.
+// computed a chunk at a time, so that they are still in the cache when they are sent.
 class ChunkWriter {
  public:
-  ChunkWriter(ModelRopes model, int field, ParallelFor parallel_for = RunInOrder);
+  ChunkWriter(ModelRopes model, int field);
 
-  bool done() const { return ready_.empty() && part_ == model_->parts.size(); }
+  bool done() const { return part_ == model_->parts.size(); }
   // Must not be called once done().
   grpc::ByteBuffer Next();
   // Bytes of the model that Next() has given out.
   size_t written() const { return written_; }
 
  private:
-  struct Chunk {
-    grpc::ByteBuffer message;
-    size_t size = 0;
-  };
-
   void SkipFinishedParts();
-  void PrepareChunks();
-  Chunk MakeChunk(const Rope& part, size_t offset) const;
 
   std::shared_ptr<const ModelRopes> model_;
   int field_;
-  ParallelFor parallel_for_;
   size_t part_ = 0;
   size_t offset_ = 0;
   size_t written_ = 0;
-  std::deque<Chunk> ready_;
 };
 
 // Takes the bytes out of chunk messages, and holds them to a declared size.
