@@ -6,6 +6,7 @@
 
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
+#include "passes/kernels/copy.h"
 #include "protos/transport/chunks.h"
 #include "server/alarm.h"
 #include "server/call.h"
@@ -164,7 +165,7 @@ class StreamCall : public StreamReactor, public std::enable_shared_from_this<Str
     model_ = SplitIntoParts(header, SharedBytes(block, {block.get(), size}));
     upload_.emplace(size, v1::OptimizeRequest::kChunkFieldNumber,
                     [block](size_t offset, const SharedBytes& piece) {
-                      piece.view().copy(block.get() + offset, piece.size());
+                      CopyPastCache(piece.view(), block.get() + offset);
                     });
     return absl::OkStatus();
   }
