@@ -137,8 +137,7 @@ TEST(WhatRemains, OfProductsIsAsItWasIfOneWouldDiffer) {
         "x = Placeholder() f32[2]; a = Mul(x, [3.0,5]); fetch y = Mul(a, 1024.0)",
         "x = Placeholder() f32[2]; a = Mul(x, [3.0,2e-38]); fetch y = Mul(a, 0.5)",
         "x = Placeholder() f32[2]; fetch a = Mul(x, [3.0,5]); fetch y = Mul(a, 0.5)",
-        "x = Placeholder() f32[2]; c = [3.0,5]; a = Mul(x, c); b = Mul(a, 0.5); fetch y = Div(c, "
-        "b)",
+        "x = Placeholder() f32[2]; c = [3.0,5]; a = Mul(x, c); b = Mul(a, 0.5); y = Div(c, b)",
         "x = Placeholder() f16[2]; a = Mul(x, f16[2]{3,5}); fetch y = Mul(a, f16[]{0.5})"}) {
     EXPECT_THAT(RunPasses("fold_affine", products), IsUnchanged()) << products;
   }
