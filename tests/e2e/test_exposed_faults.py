@@ -48,11 +48,20 @@ def first_best(x):
         lambda x: first_best(tf.sigmoid(x)[:, 0]),
         lambda x: tf.argmin(tf.nn.relu(-x)[:, 0], -1),
         lambda x: first_best(tf.nn.relu6(x) * tf.ones_like(x)),
+        lambda x: first_best(-(tf.nn.relu(tf.matmul(x[0], -np.eye(3, dtype="f"))) * 2.5)),
     ],
-    ids=["joined clamps", "hoisted slice", "argmin", "neutral operand"],
+    ids=["joined clamps", "hoisted slice", "argmin", "neutral operand", "folded scale"],
 )
 def test_ties_before_an_argmax_stay(optimized, build):
     assert_kept(*optimized(build, np.float32([[[20, 30, 1], [1, 2, 3]]])))
+
+
+def test_ties_stay_when_the_bias_that_shielded_a_relu_goes(optimized):
+    def build(x):
+        parts = (tf.nn.conv2d(part, noise(1, 1, 2, 1), 1, "SAME") for part in tf.split(x, 2, 3))
+        return first_best(tf.nn.relu(tf.nn.bias_add(tf.concat(list(parts), 3), noise(2) / 9)))
+
+    assert_kept(*optimized(build, noise(2, 6, 6, 4)))
 
 
 @pytest.mark.parametrize("call", [tf.sigmoid, tf.function(tf.sigmoid, autograph=False)])
@@ -82,6 +91,27 @@ def test_a_padded_conv3d_whose_windows_leave_gaps_reads_the_same_elements(optimi
         return tf.nn.conv3d(padded, noise(1, 3, 3, 1, 1), [1, 3, 1, 1, 1], "VALID")
 
     assert_kept(*optimized(build, noise(1, 6, 4, 4, 1)))
+
+
+@pytest.mark.parametrize(
+    ("zeros", "padding"),
+    [
+        (np.int32([[0, 0], [0, 0], [0, 0], [0, 1]]), "VALID"),
+        (np.int32([[0, 1], [1, 1], [1, 1], [0, 0]]), "VALID"),
+        (np.int32([[0, 0], [1, 1], [1, 1], [1, 1], [0, 0]]), "SAME"),
+        (np.int64([[0, 0], [2, 0], [1, 1], [1, 1], [0, 0]]), "VALID"),
+        (np.int32([[0, 0], [0, 0], [0, 0], [0, 0], [0, 1]]), "VALID"),
+    ],
+    ids=["channels", "batch", "3D SAME", "3D int64", "3D channels"],
+)
+def test_a_pad_keeps_its_zeros_when_the_scale_after_it_folds(optimized, zeros, padding):
+    axes, channels = len(zeros) - 2, 2 + zeros[-1].sum()
+
+    def build(x):
+        scaled = tf.pad(x, zeros) * noise(channels)
+        return tf.nn.convolution(scaled, noise(*[3] * axes, channels, 4), padding=padding)
+
+    assert_kept(*optimized(build, noise(2, *[4] * axes, 2)))
 
 
 @pytest.mark.parametrize("batch", [0, 2])

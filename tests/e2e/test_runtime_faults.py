@@ -220,6 +220,29 @@ def test_an_activation_near_gelu_is_not_taken_for_it(check_row, curve):
     check_row(build, (2, 4), "unfuse_near_gelu", ONEDNN)
 
 
+@pytest.mark.parametrize("scale", [lambda y: y * 0.175, lambda y: y / 5.8], ids=["Mul", "RealDiv"])
+def test_an_activation_near_hard_swish_is_not_taken_for_it(check_row, scale):
+    def build(x):
+        y = tf.nn.bias_add(tf.nn.conv2d(x, random_values(1, 1, 2, 3), 1, "SAME"), random_values(3))
+        return scale(y * tf.nn.relu6(y + 3))
+
+    check_row(build, (2, 4, 4, 2), "unfuse_near_hard_swish", ONEDNN)
+
+
+def test_a_bias_of_one_channel_is_not_swapped_with_a_wider_constant(check_row):
+    def build(x):
+        return tf.nn.bias_add(tf.reshape(x, [-1, 1]), random_values(1)) + random_values(1, 5)
+
+    check_row(build, (2, 1), "unfuse_swappable_bias", ONEDNN)
+
+
+def test_a_bias_of_higher_rank_raises_the_rank_of_a_product(check_row):
+    def build(x):
+        return tf.matmul(x, random_values(4, 3)) + random_values(1, 1, 3)
+
+    check_row(build, (2, 4), "unfuse_bias_of_higher_rank", ONEDNN)
+
+
 def norm_layers(layers):
     """Each with the shape of its input."""
     layer_norm, group_norm = layers.LayerNormalization, layers.GroupNormalization

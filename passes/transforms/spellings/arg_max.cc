@@ -7,16 +7,21 @@ namespace {
 
 using enum Op;
 
+// Grappler drops a Neg too, which makes no ties.
 const Node& SourceOf(const Node& arg_max) {
-  return *Behind(arg_max.input(0), {kIdentity, kStopGradient, kPreventGradient}).node;
+  return *Behind(arg_max.input(0), {kIdentity, kStopGradient, kPreventGradient, kNeg}).node;
 }
 
-// The monotonic ops that Grappler knows, but for Neg, which makes no ties.
+// Grappler drops the monotonic ops that it knows, but for those that it hopes to fuse.
 bool IsDropped(const Node& node) {
+  if (IsOneOf(node, {kRelu, kRelu6})) {
+    const Node& before = *node.input(0).node;
+    return !IsOneOf(before, {kBiasAdd, kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3});
+  }
   return IsOneOf(node,
-                 {kRelu, kRelu6, kElu,   kSelu,  kSigmoid, kTanh,  kSoftplus, kSoftsign, kErf,
-                  kErfc, kExp,   kExpm1, kLog,   kLog1p,   kSqrt,  kRsqrt,    kCeil,     kFloor,
-                  kRint, kSign,  kAcos,  kAcosh, kAsin,    kAsinh, kAtan,     kAtanh,    kSinh});
+                 {kElu,   kSelu,  kSigmoid, kTanh,  kSoftplus, kSoftsign, kErf,   kErfc, kExp,
+                  kExpm1, kLog,   kLog1p,   kSqrt,  kRsqrt,    kCeil,     kFloor, kRint, kSign,
+                  kAcos,  kAcosh, kAsin,    kAsinh, kAtan,     kAtanh,    kSinh});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The rows whose safe form is a plain sum in place of a BiasAdd.
+// The rows about a layer's bias. The safe form of most is a plain sum in place of a BiasAdd.
 
 #include <algorithm>
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "passes/analysis/patterns.h"
 #include "passes/transforms/affine/layers.h"
 #include "passes/transforms/spellings/channels.h"
 #include "passes/transforms/spellings/neighbours.h"
@@ -82,24 +83,37 @@ bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context) {
   return SpellAsSum(bias_add, context);
 }
 
-// BiasAdd(x, bias) + c => AddV2(x, bias) + c, if c has the rank of x but lacks its channels.
+// BiasAdd(x, bias) + c => AddV2(x, bias) + c, if c has the rank of x but not its channels.
 // Grappler would make that BiasAdd(c, bias) + x.
 bool UnfuseSwappableBias(const Node& bias_add, PassContext& context) {
-  const auto lacks_channels = [&](Value operand) {
+  const auto has_other_channels = [&](Value operand) {
     const std::optional<ConstantValue> constant = context.constants().Find(operand);
     if (!constant) return false;
     const Shape& shape = constant->stored.shape();
     if (shape.size() < 2) return false;
-    if ((HasChannelsFirst(bias_add) ? shape[1] : shape.back()) != 1) return false;
-    if (SizeOfWeights(bias_add.input(1), 0, context) == 1) return false;
+    const bool has_one_channel = (HasChannelsFirst(bias_add) ? shape[1] : shape.back()) == 1;
+    if (has_one_channel == (SizeOfWeights(bias_add.input(1), 0, context) == 1)) return false;
     const std::optional<int> rank = context.shapes().RankOf(bias_add.input(0));
     return !rank || *rank == std::ssize(shape);
   };
   const auto is_swappable = [&](const Node& reader) {
-    return IsSum(reader.op()) && std::ranges::any_of(reader.inputs(), lacks_channels);
+    return IsSum(reader.op()) && std::ranges::any_of(reader.inputs(), has_other_channels);
   };
   if (!HasEventualReader(bias_add, is_swappable, context.constants())) return false;
   return SpellAsSum(bias_add, context);
+}
+
+// MatMul(x, w) + c => Snapshot(MatMul(x, w)) + c, if c is one row of a higher rank.
+bool UnfuseBiasOfHigherRank(const Node& sum, PassContext& context) {
+  for (const int slot : {0, 1}) {
+    if (Behind(sum.input(slot), {kIdentity}).node->op() != kMatMul) continue;
+    const Shape shape = context.shapes().Of(sum.input(1 - slot)).value_or(Shape());
+    const auto is_one = [](int64_t size) { return size == 1; };
+    if (shape.size() <= 2 || !std::all_of(shape.begin(), shape.end() - 1, is_one)) continue;
+    InsertSnapshot(sum, slot, context.rewriter());
+    return true;
+  }
+  return false;
 }
 
 // BiasAdd(Conv2D(x, w, ^c), bias, ^c) => BiasAdd(Conv2D(x, w, ^c), bias)

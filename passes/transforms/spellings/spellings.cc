@@ -49,6 +49,11 @@ std::vector<Spelling> Spellings() {
        {kConv2D, kConv3D}},
       // Grappler swaps an operand with that of a later sum, and the BiasAdd then refuses it.
       {{"unfuse_swappable_bias", {kBiasAdd}, UnfuseSwappableBias}, {kAdd, kAddV2, kSub}},
+      // oneDNN's fusion gives the sum the rank of the product.
+      {{"unfuse_bias_of_higher_rank", {kAdd, kAddV2}, UnfuseBiasOfHigherRank}, {kMatMul}},
+      // oneDNN's fusion pads the spatial axes alone. In 3D it also forgets SAME, and aborts on
+      // int64.
+      {{"unfuse_pad", {kConv2D, kConv3D}, UnfusePad}, {kPad}},
       // With oneDNN, the convolution and a bias are fused into a kernel that aborts the process.
       {{"split_depthwise_padding", {kDepthwiseConv2dNative}, SplitDepthwisePadding},
        {kDepthwiseConv2dNative}},
@@ -58,6 +63,9 @@ std::vector<Spelling> Spellings() {
        {kSigmoid, kSoftplus, kMean}},
       // oneDNN's fusion computes a GELU whenever each constant is within 0.01 of GELU's.
       {{"unfuse_near_gelu", {kErf, kTanh}, UnfuseNearGelu}, {kMatMul}},
+      // The same goes for the sixth in a hard swish.
+      {{"unfuse_near_hard_swish", {kRelu6}, UnfuseNearHardSwish},
+       {kConv2D, kDepthwiseConv2dNative}},
       // oneDNN's fusion of attention's scale and mask keeps the product's shape.
       {{"unfuse_enlarging_mask", {kAdd, kAddV2}, UnfuseEnlargingMask},
        {kBatchMatMulV2},
