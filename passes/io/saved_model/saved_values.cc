@@ -91,8 +91,16 @@ absl::Status CheckFits(const StoredTensor& value, const Node& variable) {
 }
 
 struct Assignment {
+  // Whether it is sure to come after `other`.
+  bool Follows(const Assignment& other) const {
+    return call == other.call && std::ranges::count(op->controls(), other.op, &Link::node) > 0;
+  }
+
   const Node* target;
   Requests requests;
+  const Node* op;
+  // Of the function that holds `op`; null in the graph itself.
+  const Node* call;
 };
 
 // Follows tensors from RestoreV2 nodes to the variables and tables that get them.
@@ -141,7 +149,8 @@ class RestoreTracer {
     for (int slot = 0; slot < node.input_count(); ++slot) {
       const Origin origin = OriginOf(frame, node.input(slot));
       if (origin.frame->caller != nullptr || !MayHoldState(origin.node())) continue;
-      assignments_.push_back({&origin.node(), slot == 0 ? Assigned(frame, node) : Requests()});
+      assignments_.push_back(
+          {&origin.node(), slot == 0 ? Assigned(frame, node) : Requests(), &node, frame.call});
     }
   }
 
@@ -188,15 +197,20 @@ class RestoreTracer {
 absl::StatusOr<SavedValues> SavedValues::ByRestoreOp(const Module& module, const Node& restore_op,
                                                      Checkpoint checkpoint,
                                                      const Resources& resources) {
-  GF_ASSIGN_OR_RETURN(std::vector<Assignment> assignments,
+  GF_ASSIGN_OR_RETURN(const std::vector<Assignment> assignments,
                       RestoreTracer::Trace(module, {&restore_op}, resources));
   SavedValues values;
   values.checkpoint_ = std::move(checkpoint);
   absl::flat_hash_map<std::string, const Node*> by_shared_name;
-  for (auto& [target, requests] : assignments) {
-    const auto [entry, is_first] = values.requests_.try_emplace(target, std::move(requests));
-    // Of two assignments, we cannot tell which comes last.
-    if (!is_first) entry->second.clear();
+  // Keras restores a variable twice under mixed precision. Null if the order is not known.
+  absl::flat_hash_map<const Node*, const Assignment*> last;
+  for (const Assignment& assignment : assignments) {
+    const Node* target = assignment.target;
+    const auto [entry, is_first] = last.try_emplace(target);
+    const bool is_last =
+        is_first || (entry->second != nullptr && assignment.Follows(*entry->second));
+    entry->second = is_last ? &assignment : nullptr;
+    values.requests_[target] = is_last ? assignment.requests : Requests();
     if (HasTrait(*target, kIsVariable)) by_shared_name.emplace(SharedNameOf(*target), target);
   }
   for (const Node* node : module.graph.Nodes()) {
@@ -214,7 +228,7 @@ absl::StatusOr<SavedValues> SavedValues::ByName(const Module& module, Checkpoint
   GF_ASSIGN_OR_RETURN(const std::vector<Assignment> assignments,
                       RestoreTracer::Trace(module, module.graph.Nodes(), resources));
   SavedValues values;
-  for (const auto& [target, requests] : assignments) {
+  for (const auto& [target, requests, op, call] : assignments) {
     const bool is_table = requests.size() == 2;
     const bool is_partition = requests.size() == 1 && !checkpoint.Has(target->name()) &&
                               absl::StartsWith(target->name(), requests.front().key + "/part_");
