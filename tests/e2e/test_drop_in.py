@@ -239,6 +239,29 @@ def test_passes_that_change_the_ends_leave_signatures_and_a_note(optimize, tmp_p
     assert not meta_graph_of(result).HasField("object_graph_def")
 
 
+def test_a_keras_2_export_in_mixed_precision_is_restored_twice(optimize, tmp_path):
+    dense = tf_keras.layers.Dense(3, dtype="mixed_float16")
+    tf_keras.Sequential([tf_keras.Input([32]), dense]).export(tmp_path / "model")
+    result, _ = optimize(tmp_path / "model")
+    assert "ReadVariableOp" not in ops_of(meta_graph_of(result).graph_def)
+    before, after = (tf.saved_model.load(str(each)) for each in (tmp_path / "model", result))
+    np.testing.assert_allclose(after.serve(X), before.serve(X), atol=0.02)
+
+
+def test_a_size_that_switches_a_branch_off_is_not_checked_inside_it(optimize, tmp_path):
+    module = tf.Module()
+    module.k = tf.Variable(-1)
+
+    def best(x):
+        k = module.k.read_value()
+        return tf.cond((k > 0) & (tf.size(x) > k), lambda: tf.math.top_k(x, k)[0], lambda: x)
+
+    module.best = tf.function(best, [ROWS], autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "model"))
+    result, _ = optimize(tmp_path / "model")
+    assert_same_method(tmp_path / "model", result, "best", X)
+
+
 @pytest.mark.parametrize("target", [0, 10_000])
 def test_a_damaged_object_graph_leaves_signatures_and_a_note(toolbox, target, optimize, tmp_path):
     folder = shutil.copytree(toolbox, tmp_path / "model")

@@ -46,6 +46,14 @@ bool Reads(const CallSite& site, size_t callee, int index) {
   return argument.uses().size() > (is_returned ? 1 : 0) || !argument.control_users().empty();
 }
 
+// A negative size or an empty tensor often switches off a branch, in which it would be invalid.
+// TensorFlow checks a function's constants as it loads it, though it may never run.
+bool MayBeSentinel(const Node& constant, Constants& constants) {
+  const std::optional<Ints> numbers = constants.IntsOf(constant.output());
+  return ElementCount(constant.value()->shape()) == 0 ||
+         (numbers && std::ranges::any_of(*numbers, [](int64_t number) { return number < 0; }));
+}
+
 struct Binding {
   const Node* constant = nullptr;
   // Whether the argument goes. Otherwise it stays, unread.
@@ -152,6 +160,7 @@ class ArgumentBinder {
       if (site.is_loop && !state_.uses.IsInvariant(site, index)) continue;
       int readers = 0;
       for (size_t i = 0; i < site.callees.size(); ++i) readers += Reads(site, i, index) ? 1 : 0;
+      if (readers > 0 && MayBeSentinel(constant, context_.constants())) continue;
       const bool is_small = constant.value()->stored_bytes() <= kSmallConstant;
       const bool is_dropped = !fixed[index] && (IsFloating(constant.output_type()) || !is_small);
       const bool only_moves = is_dropped && readers <= 1 && IsExclusive(constant);
