@@ -47,6 +47,7 @@ def test_a_model_exported_in_training_mode_answers_as_at_inference(library, cli,
     out, report = optimizer(cli, tmp_path)(saved, "--passes", "use_moving_averages inference")
     assert (report.batch_norms_folded, report.batch_norms_left) == (2, 0)
     assert report.passes[0].changes_values
+    assert not [note for note in report.notes if "use_moving_averages" in note]
     assert_frozen(meta_graph_of(out).graph_def)
     answer = call_as_serving(out, "serving_default", x=IMAGES)
     np.testing.assert_allclose(answer["y"], expected, rtol=1e-4)
@@ -99,9 +100,35 @@ def test_a_stateful_lstm_streams_the_same_as_a_graph_def(library, passes, cli, t
         np.testing.assert_allclose(values.pop("y"), model(chunk), atol=1e-5)
 
 
+def test_each_signature_of_a_keras_export_takes_and_gives_the_state(cli, tmp_path):
+    model = stateful_lstm(keras)
+    model.export(
+        tmp_path / "m", verbose=False, input_signature=[tf.TensorSpec([1, 2, 3], name="x")]
+    )
+    out, _ = optimizer(cli, tmp_path)(tmp_path / "m", "--passes", "expose_state inference")
+    chunks = random_values(2, 1, 2, 3)
+    expected = [model(chunk) for chunk in chunks]
+    for key in ("serve", "serving_default"):
+        names = set(meta_graph_of(out).signature_def[key].inputs) - {"x"}
+        states = dict.fromkeys(names, np.zeros((1, 4), "f"))
+        assert len(states) == 2
+        for chunk, wanted in zip(chunks, expected, strict=True):
+            answer = call_as_tf2(out, key, x=chunk, **states)
+            states = {name: answer[f"{name}_next"] for name in names}
+            np.testing.assert_allclose(answer["output_0"], wanted, atol=1e-5)
+
+
+def test_a_batch_norm_that_stays_in_training_mode_gets_a_note(cli, tmp_path):
+    layers = [keras.Input((2, 3)), keras.layers.Masking(), keras.layers.BatchNormalization()]
+    spec = tf.TensorSpec([None, 2, 3], name="x")
+    saved = export(keras.Sequential(layers), spec, tmp_path / "m", training=True)
+    _, report = optimizer(cli, tmp_path)(saved, "--passes", "use_moving_averages inference")
+    assert [note for note in report.notes if "still normalizes by its batch" in note]
+
+
 class Counter(tf.Module):
-    def __init__(self):
-        self.total = tf.Variable(5.0, name="x")
+    def __init__(self, name):
+        self.total = tf.Variable(5.0, name=name)
 
     def once(self, x):
         before = self.total.read_value()
@@ -113,8 +140,8 @@ class Counter(tf.Module):
         return self.once(x)
 
 
-def save_counter(method, folder):
-    counter = Counter()
+def save_counter(method, folder, name="x"):
+    counter = Counter(name)
     spec = [tf.TensorSpec([], name="x")]
     serve = tf.function(getattr(counter, method), input_signature=spec)
     peek = tf.function(lambda x: {"y": counter.total * x}, input_signature=spec)
@@ -129,6 +156,12 @@ def test_the_signature_takes_and_gives_the_state(cli, tmp_path):
     assert answer == {"y": 13, "x_state_next": 3}
     assert call_as_tf2(out, "peek", x=2.0, x_state=3.0) == {"y": 6}
     assert [note for note in report.notes if "with the output 'x/initial' at first" in note]
+
+
+def test_a_states_key_is_no_reserved_word_of_python(cli, tmp_path):
+    saved = save_counter("once", tmp_path / "m", "lambda")
+    out, _ = optimizer(cli, tmp_path)(saved, "--passes", "expose_state inference")
+    assert call_as_tf2(out, "peek", x=2.0, lambda_state=3.0) == {"y": 6}
 
 
 def test_a_variable_that_is_written_twice_stays(cli, tmp_path):

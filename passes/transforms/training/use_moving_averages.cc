@@ -7,6 +7,7 @@
 
 #include "passes/analysis/batch_norm.h"
 #include "passes/analysis/patterns.h"
+#include "passes/io/saved_model/init_op.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/control_flow/call_inliner.h"
 #include "passes/transforms/simplify/matching.h"
@@ -91,6 +92,20 @@ void UseForMoments(const Node& variance, PassContext& context) {
   rewriter.EraseOrphans();
 }
 
+// A masked or synchronized batch norm, for example, would otherwise stay in training mode
+// unnoticed.
+void NoteOtherUpdates(PassContext& context) {
+  const Graph& graph = context.graph();
+  const std::vector<bool> needed = Ancestry(graph, PinnedNodes(graph));
+  const std::vector<bool> runs_at_init = Ancestry(graph, InitOps(context.model()));
+  for (const Node* node : graph.Nodes()) {
+    if (!HasTrait(*node, kUpdatesVariable) || !needed[node->id()] || runs_at_init[node->id()])
+      continue;
+    context.Missed(*node, Because("it is no update of a plain batch norm. If it belongs to another "
+                                  "kind, that still normalizes by its batch"));
+  }
+}
+
 }  // namespace
 
 absl::Status UseMovingAverages(PassContext& context) {
@@ -109,6 +124,7 @@ absl::Status UseMovingAverages(PassContext& context) {
     if (HasTrait(*node, kBatchNorm)) UseInFusedBatchNorm(*node, context);
     if (node->op() == kMean) UseForMoments(*node, context);
   }
+  NoteOtherUpdates(context);
   return absl::OkStatus();
 }
 
