@@ -182,10 +182,21 @@ struct InFloat {
 
 using Floats = hn::ScalableTag<float>;
 
+// The factors from some place on, or the one in that place.
 template <bool kOneFactor>
-HWY_INLINE hn::Vec<Floats> LoadFactors(const float* factors, size_t i) {
-  return kOneFactor ? hn::Set(Floats(), *factors) : hn::LoadU(Floats(), factors + i);
-}
+class FloatFactors {
+ public:
+  explicit FloatFactors(const float* start) : start_(start), first_(*start) {}
+
+  HWY_INLINE hn::Vec<Floats> At(size_t i) const {
+    return kOneFactor ? hn::Set(Floats(), first_) : hn::LoadU(Floats(), start_ + i);
+  }
+
+ private:
+  const float* start_;
+  // A copy, or it would be read again after each store.
+  float first_;
+};
 
 // Elsewhere, Highway's conversion to half truncates.
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C))
@@ -204,8 +215,8 @@ struct InFloat<HalfCodec, kOneFactor> {
     const hn::Rebind<uint16_t, Floats> ds;
     const auto scale = [&](size_t first, hn::Vec<decltype(ds)>& differences) HWY_ATTR {
       const auto weights = hn::PromoteTo(df, hn::BitCast(dh, LoadBytes(ds, in + 2 * first)));
-      const auto least = hn::Mul(weights, LoadFactors<kOneFactor>(smaller, first));
-      const auto most = hn::Mul(weights, LoadFactors<kOneFactor>(larger, first));
+      const auto least = hn::Mul(weights, smaller.At(first));
+      const auto most = hn::Mul(weights, larger.At(first));
       const auto rounded = hn::BitCast(ds, hn::DemoteTo(dh, least));
       StoreBytes(rounded, ds, out + 2 * first);
       differences = hn::Or(differences, hn::Xor(rounded, hn::BitCast(ds, hn::DemoteTo(dh, most))));
@@ -218,8 +229,8 @@ struct InFloat<HalfCodec, kOneFactor> {
            hn::AllFalse(df, hn::IsNaN(hn::Add(left, right)));
   }
 
-  const float* smaller;
-  const float* larger;
+  FloatFactors<kOneFactor> smaller;
+  FloatFactors<kOneFactor> larger;
 };
 
 #endif
@@ -235,19 +246,22 @@ struct InFloat<Bfloat16Codec, kOneFactor> {
   static constexpr bool kExists = true;
   static constexpr uint32_t kError = 2;
 
+  static const float* Nearest(const ScaleFactors& factors, size_t index) {
+    return &factors.nearest[index % 2][index / 2];
+  }
+
   InFloat(const ScaleFactors& factors, size_t index)
-      : for_lows(&factors.nearest[index % 2][index / 2]),
-        for_highs(kOneFactor ? for_lows : &factors.nearest[(index + 1) % 2][(index + 1) / 2]) {}
+      : for_lows(Nearest(factors, index)),
+        for_highs(Nearest(factors, kOneFactor ? index : index + 1)) {}
 
   HWY_INLINE bool Try(const char* in, size_t i, char* out) const {
     const Floats df;
     const hn::RebindToUnsigned<Floats> du;
     const hn::Repartition<uint16_t, Floats> ds;
     const auto pairs = LoadBytes(du, in + 2 * i);
-    const auto low = hn::Mul(hn::BitCast(df, hn::ShiftLeft<16>(pairs)),
-                             LoadFactors<kOneFactor>(for_lows, i / 2));
-    const auto high = hn::Mul(hn::BitCast(df, hn::And(pairs, hn::Set(du, 0xFFFF0000))),
-                              LoadFactors<kOneFactor>(for_highs, i / 2));
+    const auto low = hn::Mul(hn::BitCast(df, hn::ShiftLeft<16>(pairs)), for_lows.At(i / 2));
+    const auto high =
+        hn::Mul(hn::BitCast(df, hn::And(pairs, hn::Set(du, 0xFFFF0000))), for_highs.At(i / 2));
     // The upper half of a lane gets the rounded product, and the lower how far it is past a tie.
     const auto new_low = hn::Add(hn::BitCast(du, low), hn::Set(du, 0x8000 + kError));
     const auto new_high = hn::Add(hn::BitCast(du, high), hn::Set(du, 0x8000 + kError));
@@ -261,8 +275,8 @@ struct InFloat<Bfloat16Codec, kOneFactor> {
     return hn::AllFalse(du, hn::Or(is_near_tie, is_nan));
   }
 
-  const float* for_lows;
-  const float* for_highs;
+  FloatFactors<kOneFactor> for_lows;
+  FloatFactors<kOneFactor> for_highs;
 };
 
 #endif
