@@ -88,6 +88,12 @@ TEST(SimplifyLayout, KeepsAMatMulWhoseRowsAreRearrangedOrFewToAMatrix) {
   EXPECT_THAT(Layout(absl::Substitute(kTensordot, "a, b"), "[?,4,3]"), HasNoOps({"BatchMatMulV2"}));
 }
 
+TEST(SimplifyLayout, RowsWaitForWhatTheReshapeThatJoinedHeadsDid) {
+  EXPECT_THAT(Layout(R"(first = CustomOp(x); joined = Reshape(x, [-1,4,8], ^first)
+                        fetch y = BatchMatMulV2(joined, rand[8,8]))"),
+              HasNodes("y/rows = Reshape(x, _, ^first); y/flat = MatMul(y/rows, _)"));
+}
+
 constexpr char kFeedForward[] = R"(
     up = BatchMatMulV2(x, rand[3,5]); $0 hidden = $1
     down = BatchMatMulV2(hidden, rand[$2,5]) adj_y=true; fetch y = BiasAdd(down, rand[$2]))";

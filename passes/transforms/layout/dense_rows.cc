@@ -148,6 +148,7 @@ bool FlattenAfterReshape(const Node& layer, PassContext& context) {
           : reshape->input(1);
   const Value rows =
       AddHelper(layer, "/rows", RowsOf(reshape->input(0), *length, layer, context), rewriter);
+  rewriter.AddControls(*rows.node, NodesOf(reshape->controls()));
   rewriter.Redefine(layer, AsMatMul(layer, rows));
   RestoreShape(last, sizes, rewriter);
   return true;

@@ -8,8 +8,8 @@ namespace {
 using enum Op;
 
 // Grappler drops a Neg too, which makes no ties.
-const Node& SourceOf(const Node& arg_max) {
-  return *Behind(arg_max.input(0), {kIdentity, kStopGradient, kPreventGradient, kNeg}).node;
+const Node& OperandOf(const Node& arg_max) {
+  return SourceOf(arg_max.input(0), {kIdentity, kStopGradient, kPreventGradient, kNeg});
 }
 
 // Grappler drops the monotonic ops that it knows, but for those that it hopes to fuse.
@@ -27,7 +27,7 @@ bool IsDropped(const Node& node) {
 }  // namespace
 
 bool MayFollowMonotonicOp(const Node& arg_max) {
-  const Node& source = SourceOf(arg_max);
+  const Node& source = OperandOf(arg_max);
   // Grappler inlines calls first.
   return IsDropped(source) ||
          IsOneOf(source, {k_Arg, kPartitionedCall, kStatefulPartitionedCall, kNotInTable});
@@ -35,7 +35,7 @@ bool MayFollowMonotonicOp(const Node& arg_max) {
 
 // ArgMax(Relu(x)) => ArgMax(Snapshot(Relu(x)))
 bool KeepTiesBeforeArgMax(const Node& arg_max, PassContext& context) {
-  if (!IsDropped(SourceOf(arg_max))) return false;
+  if (!IsDropped(OperandOf(arg_max))) return false;
   InsertSnapshot(arg_max, 0, context.rewriter());
   return true;
 }

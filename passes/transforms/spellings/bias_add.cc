@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "passes/analysis/patterns.h"
 #include "passes/transforms/affine/layers.h"
 #include "passes/transforms/spellings/channels.h"
 #include "passes/transforms/spellings/neighbours.h"
@@ -106,7 +105,7 @@ bool UnfuseSwappableBias(const Node& bias_add, PassContext& context) {
 // MatMul(x, w) + c => Snapshot(MatMul(x, w)) + c, if c is one row of a higher rank.
 bool UnfuseBiasOfHigherRank(const Node& sum, PassContext& context) {
   for (const int slot : {0, 1}) {
-    if (Behind(sum.input(slot), {kIdentity}).node->op() != kMatMul) continue;
+    if (SourceOf(sum.input(slot)).op() != kMatMul) continue;
     const Shape shape = context.shapes().Of(sum.input(1 - slot)).value_or(Shape());
     const auto is_one = [](int64_t size) { return size == 1; };
     if (shape.size() <= 2 || !std::all_of(shape.begin(), shape.end() - 1, is_one)) continue;

@@ -11,8 +11,6 @@ using enum Op;
 
 constexpr int kFusedRank = 4;
 
-const Node& SourceOf(Value value) { return *Behind(value, {kIdentity}).node; }
-
 bool IsScaling(Value value) { return IsOneOf(SourceOf(value), {kMul, kRealDiv}); }
 bool IsProduct(Value value) { return SourceOf(value).op() == kBatchMatMulV2; }
 

@@ -27,6 +27,12 @@ std::optional<Value> InputLeftBy(const Node& node, Constants& constants) {
 
 bool IsSum(Op op) { return HasTrait(op, kAdds) || op == kSub; }
 
+const Node& SourceOf(Value value, std::initializer_list<Op> ops) {
+  for (size_t i = 0; i < kMostVisited && std::ranges::count(ops, value.node->op()) > 0; ++i)
+    value = value.node->input(0);
+  return *value.node;
+}
+
 const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants) {
   std::optional<Value> input = reader.input(0);
   for (size_t i = 0; input && i < kMostVisited; ++i) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <initializer_list>
+
 #include "absl/functional/function_ref.h"
 #include "passes/rewrite/pass_context.h"
 #include "passes/transforms/simplify/matching.h"
@@ -7,6 +9,9 @@
 // Grappler simplifies a graph before it fuses ops, so two nodes may come to be neighbours that
 // are none in the file. These searches are bounded, and err on the side of finding one.
 namespace graphfold {
+
+// The first node behind `value` that is none of `ops`.
+const Node& SourceOf(Value value, std::initializer_list<Op> ops = {Op::kIdentity});
 
 // The node of one of `ops` whose output `reader` may come to read as its first input; or null.
 const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants);
