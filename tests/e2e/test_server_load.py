@@ -120,13 +120,13 @@ def test_overload_stays_within_memory_and_changes_no_answer(start_server, cli, t
         together.wait()
         calls = [(good, large)] + [choose(mix) for _ in range(12)]
         outcomes = [(kind, case is large, attempt(kind, connection, case)) for kind, case in calls]
-        if number % 8 == 0:
-            eventually(lambda: attempt(stalled, connection, small[0]))
+        # So few of those are admitted that a kind may have had no turn.
+        insistent = kinds[number % len(kinds)] if number % 8 else stalled
+        eventually(lambda: attempt(insistent, connection, small[0]))
         return outcomes
 
     seen = collections.Counter(sum(in_parallel(CLIENTS, client), []))
     assert seen[good, True, True] and seen[good, True, False]
-    assert all(seen[kind, False, True] for kind in ENDINGS if kind is not stalled)
     eventually(lambda: metric(server, "graphfold_refusals_total", reason="stalled") == CLIENTS / 8)
     eventually(lambda: metric(server, "graphfold_memory_reserved_bytes") == 0)
     peak = memory(server, "VmHWM")
