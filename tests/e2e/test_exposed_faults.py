@@ -114,6 +114,19 @@ def test_a_pad_keeps_its_zeros_when_the_scale_after_it_folds(optimized, zeros, p
     assert_kept(*optimized(build, noise(2, *[4] * axes, 2)))
 
 
+def test_a_fetched_sum_before_a_spelled_leaky_relu_stays(cli, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x = tf1.placeholder(tf.float32, (2, 4, 4, 2), "x")
+        scaled = tf.nn.conv2d(x, noise(1, 1, 2, 3), 1, "SAME") * noise(3)
+        inner = tf.add(scaled, noise(3), "inner")
+        tf.negative(tf.maximum(inner, 0.25 * inner), "y")
+    before, after = tmp_path / "before.pb", tmp_path / "after.pb"
+    before.write_bytes(graph.as_graph_def().SerializeToString())
+    cli("optimize", before, "-o", after, "--outputs", "inner,y", "--passes", "push_mul_into_conv")
+    fetches, feeds = {"inner": "inner:0", "y": "y:0"}, {"x:0": noise(2, 4, 4, 2)}
+    assert_kept(*(partial(run_graph, path, fetches, feeds) for path in (before, after)))
+
+
 @pytest.mark.parametrize("batch", [0, 2])
 def test_attention_whose_length_is_left_open_takes_an_empty_batch(optimized, batch):
     def attention(x, mask):

@@ -9,9 +9,13 @@ namespace {
 
 using enum Op;
 
-// Whether oneDNN's patterns for swish, mish or a norm have `reader` right after `node`.
+// Whether oneDNN's patterns for swish, mish, a leaky ReLU or a norm have `reader` right after
+// `node`.
 bool MayBeFused(const Node& node, const Node& reader, Constants& constants) {
   switch (node.op()) {
+    case kAdd:
+    case kAddV2:
+      return reader.op() == kMaximum;
     case kBiasAdd:
       // Logits and their sigmoid, with no product of the two, are no swish.
       return (reader.op() == kSigmoid || reader.op() == kSoftplus) &&

@@ -61,6 +61,8 @@ std::vector<Spelling> Spellings() {
       // output.
       {{"unfuse_pinned_node", {kBiasAdd, kSigmoid, kSoftplus, kTanh, kMul, kSub}, UnfusePinnedNode},
        {kSigmoid, kSoftplus, kMean}},
+      // So does that of a convolution, a plain sum and a leaky ReLU that is spelled with Maximum.
+      {{"unfuse_pinned_node", {kAdd, kAddV2}, UnfusePinnedNode}, {kMaximum}},
       // oneDNN's fusion computes a GELU whenever each constant is within 0.01 of GELU's.
       {{"unfuse_near_gelu", {kErf, kTanh}, UnfuseNearGelu}, {kMatMul}},
       // The same goes for the sixth in a hard swish.
