@@ -37,7 +37,8 @@ int64_t ElementsOf(const PartialShape& shape) {
 // Negative if they are not known.
 int64_t MultiplyAdds(const Operands& in, const PartialShape& output) {
   using Kind = LayerForm::Kind;
-  const LayerForm& form = RecordOf(RecordOf(in.node.op()).in_float.value_or(in.node.op())).layer;
+  const Op float_op = RecordOf(in.node.op()).in_float.value_or(in.node.op());
+  const LayerForm& form = RecordOf(float_op).layer;
   if (form.kind == Kind::kNone) return 0;
   if (in.node.op() == Op::kEinsum) return MultiplySizes(ElementsOf(output), EinsumTerms(in));
   if (!in.shape(1) || in.shape(1)->size() < 2) return kUnknownSize;

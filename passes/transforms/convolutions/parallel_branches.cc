@@ -143,6 +143,7 @@ class BranchJoiner {
   bool FindBranches() {
     sums_ = {&sum_};
     std::vector<Value> ends;
+    Value source;
     Constants& constants = context_.constants();
     for (size_t i = 0; i < sums_.size(); ++i) {
       for (const Input& term : sums_[i]->inputs()) {
@@ -155,8 +156,10 @@ class BranchJoiner {
           sums_.push_back(&node);
           continue;
         }
+        const Value own_source = LikelySource(term, constants);
+        if (ends.empty()) source = own_source;
+        if (own_source != source) return false;
         ends.push_back(term);
-        if (LikelySource(term, constants) != LikelySource(ends.front(), constants)) return false;
       }
     }
     for (const Value end : ends) {

@@ -83,4 +83,10 @@ Operation AxisSlice::AsOperation(Value value, int of_axis, const Node& reader, V
   return slice;
 }
 
+Operation Measure(Value value, DType dtype) {
+  Operation measure = Typed(Op::kShape, value.dtype(), {value});
+  measure.attrs.push_back({"out_type", AttrValue::Type(dtype)});
+  return measure;
+}
+
 }  // namespace graphfold

@@ -24,4 +24,7 @@ struct AxisSlice {
   bool drops_axis = false;
 };
 
+// Shape(value), with sizes of type `dtype`.
+Operation Measure(Value value, DType dtype);
+
 }  // namespace graphfold

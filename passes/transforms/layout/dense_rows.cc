@@ -97,9 +97,7 @@ bool SpellOutOpenSize(const Node& reshape, Value x, PassContext& context) {
   if (twin == shape.end()) return false;
 
   Rewriter& rewriter = context.rewriter();
-  Operation measure = Typed(kShape, x.dtype(), {x});
-  measure.attrs.push_back({"out_type", AttrValue::Type(pack->output_type())});
-  const Value measured = AddHelper(reshape, "/measured", std::move(measure), rewriter);
+  const Value measured = AddHelper(reshape, "/measured", Measure(x, pack->output_type()), rewriter);
   const AxisSlice element = {.begin = twin - shape.begin(), .drops_axis = true};
   *open = AddHelper(reshape, "/size", element.AsOperation(measured, 0, reshape, *open, context),
                     rewriter);

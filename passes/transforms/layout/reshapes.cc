@@ -121,11 +121,9 @@ bool MeasureAtSource(const Node& slice, PassContext& context) {
   if (existing == nullptr && !HasOneReader(measure)) return false;
 
   Rewriter& rewriter = context.rewriter();
-  Operation new_measure = Typed(kShape, source.dtype(), {source});
-  new_measure.attrs.push_back({"out_type", AttrValue::Type(dtype)});
   const Value sizes = existing != nullptr
                           ? existing->output()
-                          : AddHelper(slice, "/sizes", std::move(new_measure), rewriter);
+                          : AddHelper(slice, "/sizes", Measure(source, dtype), rewriter);
   const AxisSlice element = {.begin = axis, .drops_axis = true};
   Replace(slice, element.AsOperation(sizes, 0, slice, slice.input(1), context), {}, context);
   return true;

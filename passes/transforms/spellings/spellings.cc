@@ -14,6 +14,10 @@ namespace {
 using enum Op;
 
 struct Spelling {
+  bool MayOccurIn(const Graph& graph) const {
+    return std::ranges::any_of(needs, [&graph](Op op) { return graph.Has(op); });
+  }
+
   Rule rule;
   // A graph that has none of these ops is not searched.
   std::vector<Op> needs;
@@ -85,20 +89,18 @@ std::vector<Spelling> Spellings() {
 }
 
 absl::Status Apply(const std::vector<Spelling>& table, PassContext& context) {
-  const auto is_present = [&context](Op op) { return context.graph().Has(op); };
   std::vector<Rule> rules;
   for (const Spelling& row : table) {
-    if (std::ranges::any_of(row.needs, is_present)) rules.push_back(row.rule);
+    if (row.MayOccurIn(context.graph())) rules.push_back(row.rule);
   }
   return ApplyRules(rules, context);
 }
 
 bool HasSpelling(const Graph& graph, const Spelling& row) {
-  const auto is_present = [&graph](Op op) { return graph.Has(op); };
   const auto spells = [&row](const Node* node) {
     return std::ranges::count(row.rule.roots, node->op()) > 0 && row.is_spelled_by(*node);
   };
-  return std::ranges::any_of(row.needs, is_present) && std::ranges::any_of(graph.Nodes(), spells);
+  return row.MayOccurIn(graph) && std::ranges::any_of(graph.Nodes(), spells);
 }
 
 // A function's body is read only if it has the ops.
