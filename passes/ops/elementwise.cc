@@ -43,9 +43,10 @@ PartialShape Broadcast(const Operands& in) {
   return shape;
 }
 
-// These answer with a scalar when the shapes do not fit, if they are asked to.
+// Python's `==` answers with a scalar when the shapes do not fit, so they must be sure to.
 PartialShape Equality(const Operands& in) {
-  return in.node.BoolAttr("incompatible_shape_error") == true ? Broadcast(in) : std::nullopt;
+  if (in.node.BoolAttr("incompatible_shape_error") == true) return Broadcast(in);
+  return BroadcastSymbolically(in.shape(0), in.shape(1));
 }
 
 template <int64_t (*kCombine)(int64_t, int64_t)>

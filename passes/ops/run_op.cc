@@ -43,17 +43,6 @@ Tensors RunInFloat(Evaluator run, const Evaluation& op) {
   return op.Compute(result.shape(), [&] { return Real(result.DoubleAt(position++)); });
 }
 
-// The rule of Python's `==` gives no shape, since that op also takes operands that do not fit.
-std::optional<Evaluation> Prepare(const Node& node, absl::Span<const Tensor> inputs,
-                                  const Resources& resources) {
-  constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
-  if (node.BoolAttr("incompatible_shape_error") != false || inputs.size() != 2)
-    return Evaluation::Of(node, inputs, kNoLimit, resources);
-  const PartialShape shape = BroadcastSymbolically(inputs[0].shape(), inputs[1].shape());
-  if (!shape || (node.op() != Op::kEqual && node.op() != Op::kNotEqual)) return std::nullopt;
-  return Evaluation{{node}, inputs, {*shape}, kNoLimit, resources};
-}
-
 }  // namespace
 
 bool CanRun(Op op) { return RecordOf(op).run != nullptr || RecordOf(op).evaluate != nullptr; }
@@ -64,7 +53,8 @@ std::vector<Tensor> RunOp(const Node& node, absl::Span<const Tensor> inputs,
   for (int slot = 0; slot < std::ssize(inputs); ++slot) {
     if (inputs[slot].dtype() != HeldAs(node.input_type(slot), node)) return {};
   }
-  const std::optional<Evaluation> op = Prepare(node, inputs, resources);
+  constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
+  const std::optional<Evaluation> op = Evaluation::Of(node, inputs, kNoLimit, resources);
   if (!op) return {};
   const OpRecord& record = RecordOf(node.op());
   Tensors outputs = record.run != nullptr ? record.run(*op) : Tensors();

@@ -43,6 +43,13 @@ TEST(FoldConstants, ComputesArithmeticAndComparisonsWithBroadcasting) {
   }
 }
 
+TEST(FoldConstants, ComputesPythonsEqualityOnlyIfTheShapesFit) {
+  ExpectConstant("Equal([1,2], 2) incompatible_shape_error=false");
+  EXPECT_THAT(Fold("fetch y = NotEqual([1,2], [1,2,3]) incompatible_shape_error=false",
+                   {.compare_values = false}),
+              Becomes("y = NotEqual(_, _)"));
+}
+
 TEST(FoldConstants, CastsBetweenTypes) {
   for (const char* from : {"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool"}) {
     for (const char* to : {"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool"}) {
