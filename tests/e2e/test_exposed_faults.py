@@ -5,7 +5,15 @@ from functools import partial
 import numpy as np
 import pytest
 import tensorflow as tf
-from tf_settings import GRAPPLER_OFF, ONEDNN, SETTINGS, assert_values, difference, run_graph
+from tf_settings import (
+    GRAPPLER_OFF,
+    ONEDNN,
+    SETTINGS,
+    assert_values,
+    call_as_serving,
+    difference,
+    run_graph,
+)
 
 tf1 = tf.compat.v1
 RANDOM = np.random.default_rng(11)
@@ -67,6 +75,53 @@ def test_ties_stay_when_the_bias_that_shielded_a_relu_goes(optimized):
 @pytest.mark.parametrize("call", [tf.sigmoid, tf.function(tf.sigmoid, autograph=False)])
 def test_an_argmax_that_came_after_a_sigmoid_keeps_grapplers_answer(optimized, call):
     before, after = optimized(lambda x: first_best(call(x)), np.float32([[20, 30, 1]]))
+    assert difference(GRAPPLER_OFF.run(before), ONEDNN.run(before), 0)
+    for setting in SETTINGS:
+        assert_values(after, setting.run(before), settings=[setting])
+
+
+@pytest.fixture
+def frozen(cli, tmp_path):
+    """frozen(build, width, x): jobs that run `build` on x and a variable, before and after."""
+
+    def freeze(build, width, x):
+        module = tf.Module()
+        module.width = tf.Variable(width)
+        serve = tf.function(lambda x: {"y": build(x, module.width)}, autograph=False)
+        signature = serve.get_concrete_function(tf.TensorSpec([None], x.dtype))
+        before, after = tmp_path / "before", tmp_path / "after"
+        tf.saved_model.save(module, before, signature)
+        cli("optimize", before, "-o", after)
+        return (partial(call_as_serving, path, "serving_default", x=x) for path in (before, after))
+
+    return freeze
+
+
+@pytest.mark.parametrize(
+    ("build", "width"),
+    [
+        (lambda x, w: tf.floor((x - w) / w), np.float32(41)),
+        (lambda x, w: tf.floor(x / w), np.float64(49)),
+        (lambda x, w: tf.floor(x / w), np.float16(11)),
+        (lambda x, w: tf.floor(0.5 + x / (2 * w)), np.float32(41)),
+        (lambda x, w: tf.cast(tf.clip_by_value(x / w, 0, 9), tf.int32), np.float32(41)),
+        (lambda x, w: x[:, None] / w >= 1, np.float32([2, 41])),
+    ],
+    ids=["floor", "double", "half", "nearest", "clipped cast", "comparison"],
+)
+def test_a_quotient_by_a_frozen_variable_stays_whole(frozen, build, width):
+    x = np.arange(1, 500, dtype=width.dtype)
+    before, after = frozen(build, width, x)
+    assert_values(after, ONEDNN.run(before), tolerance=0)
+
+
+def test_a_quotient_by_a_frozen_zero_stays_infinite(frozen):
+    width = np.float32([0, 41])
+    assert_kept(*frozen(lambda x, w: tf.floor(x / w), width, np.float32([1, 50])))
+
+
+def test_a_quotient_that_came_with_a_literal_divisor_keeps_grapplers_answer(optimized):
+    before, after = optimized(lambda x: tf.floor(x / 41), np.float32([41]))
     assert difference(GRAPPLER_OFF.run(before), ONEDNN.run(before), 0)
     for setting in SETTINGS:
         assert_values(after, setting.run(before), settings=[setting])

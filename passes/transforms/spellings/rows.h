@@ -21,11 +21,13 @@ bool UnfuseNearGelu(const Node& curve, PassContext& context);
 bool UnfuseNearHardSwish(const Node& clamp, PassContext& context);
 bool UnfuseEnlargingMask(const Node& sum, PassContext& context);
 bool KeepTiesBeforeArgMax(const Node& arg_max, PassContext& context);
+bool KeepExactQuotient(const Node& rounding, PassContext& context);
 bool UnfusePinnedNode(const Node& node, PassContext& context);
 bool UndeclareResizedVariable(const Node& assignment, PassContext& context);
 
-// Whether a root of UnfuseEnlargingMask or of KeepTiesBeforeArgMax may have that row's spelling.
+// For the rows that spare a model which comes with their spelling: whether a root may have it.
 bool AddsToScaledProduct(const Node& sum);
 bool MayFollowMonotonicOp(const Node& arg_max);
+bool RoundsQuotientByLiteral(const Node& rounding);
 
 }  // namespace graphfold

@@ -80,6 +80,13 @@ std::vector<Spelling> Spellings() {
       {{"keep_ties_before_arg_max", {kArgMax, kArgMin}, KeepTiesBeforeArgMax},
        {kArgMax, kArgMin},
        MayFollowMonotonicOp},
+      // Grappler multiplies by a divisor's reciprocal, and so misses whole numbers.
+      {{"keep_exact_quotient",
+        {kFloor, kCeil, kRound, kRint, kCast, kBucketize, kFloorMod, kEqual, kNotEqual, kLess,
+         kLessEqual, kGreater, kGreaterEqual},
+        KeepExactQuotient},
+       {kDiv, kRealDiv},
+       RoundsQuotientByLiteral},
       // With oneDNN, TensorFlow aborts on such a pair.
       {{"remove_idle_control_edges", {kBiasAdd}, DropRepeatedControls}, {kConv2D}},
       // The import refuses an assignment that it can see to change a variable's shape.
