@@ -93,6 +93,14 @@ def a_summand_that_is_read_later(layers, x):
     return layers.conv(tf.nn.relu(layers.conv(layers.relu(x)) + x)) * x
 
 
+@net(Conv2D=2, Sum=0)
+def a_summand_that_tensorflow_folds(layers, x):
+    """The fused sum would write over a constant."""
+    first = tf.reshape(x[:1], (1, *PICTURE))
+    positions = tf.image.resize(layers.weights(1, 6, 6, CHANNELS, terms=2), PICTURE[:2])
+    return tf.nn.relu(layers.conv(layers.relu(first)) + positions) + x
+
+
 @net(Sum=2)
 def equal_summands(layers, x):
     """Grappler merges equal nodes, and both sums would then write into one buffer."""

@@ -103,6 +103,37 @@ def test_tensorflow_gives_the_noise_that_the_report_says(name, cpu, quantize):
     assert inferred_shape(result.after) == inferred_shape(result.before)
 
 
+@pytest.mark.parametrize("name", ["chain", "residual_sums", "pools", "dense"])
+def test_an_empty_batch_gives_an_empty_answer(name, quantize):
+    function, shape, _, _ = NETS[name]
+    x = samples(4, shape)
+    result = quantize(graph_of(function, shape), INT8, x)
+    assert result.count("Conv2D") >= 2
+    answer = ONEDNN.run(partial(run_graph, result.after, "y:0", {"x:0": x[:0]}))
+    assert answer.shape == (0, *inferred_shape(result.before)[1:])
+
+
+@pytest.mark.parametrize("picks", [(0, 1), (1, 0)])
+def test_a_sum_of_two_open_batches_still_broadcasts(picks, quantize):
+    def net(layers, x):
+        # Calibration sees one sample at a time, and so two batches of one.
+        batches = x, tf.gather(x, tf.where(tf.range(tf.shape(x)[0]) < 1)[:, 0])
+        first, second = (batches[pick] for pick in picks)
+        return tf.nn.relu(layers.conv(layers.relu(first)) + layers.relu(second))
+
+    result = quantize(graph_of(net), INT8, samples(8))
+    assert result.count("Conv2D") == 3
+    assert result.sqnr(samples(3)) > 25
+
+
+def test_the_lowest_float_stays_finite_among_rounded_weights(quantize):
+    mask = np.triu(np.full((64, 64), np.finfo("f").min), 1)
+    result = quantize(graph_of(lambda _, x: x * mask, mask.shape), WEIGHTS)
+    assert result.after.stat().st_size < mask.nbytes / 2
+    exact, noisy = result.answers(np.zeros((1, 64, 64), "f"))
+    assert all(np.array_equal(exact, each) for each in noisy)
+
+
 @pytest.mark.parametrize("is_signed", [True, False])
 def test_the_result_is_not_scaled(is_signed, quantize):
     """Half a step in 128 is less than the noise, but no later mean takes it away."""

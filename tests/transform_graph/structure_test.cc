@@ -229,5 +229,12 @@ TEST(FusePadAndConv, LeavesAStrideThatTheFusedKernelPlacesElsewhere) {
               IsUnchanged());
 }
 
+TEST(FusePadAndConv, LeavesAConvolutionThatMayHaveGroups) {
+  EXPECT_THAT(RunPasses("fuse_pad_and_conv", R"(x = Placeholder() f32[1,8,8,?]
+      p = MirrorPad(x, [[0,0],[1,1],[1,1],[0,0]]) mode=REFLECT; fetch y = Conv2D(p, rand[3,3,2,2]))",
+                        {.compare_values = false}),
+              IsUnchanged());
+}
+
 }  // namespace
 }  // namespace graphfold

@@ -18,6 +18,13 @@ TEST(CastFloats, CastsAroundAnOpThatItCannotChange) {
                        "u/float = Cast(u) SrcT=f16"));
 }
 
+TEST(CastFloats, KeepsTheTypesOfASerializedComputation) {
+  EXPECT_THAT(RunPasses("cast_floats", R"(x = Placeholder() f16[3]; n = Neg(x)
+      c = XlaCallModule(n) Tin=[f16] Tout=[f16]; fetch y = Neg(c))",
+                        {.compare_values = false}),
+              HasNodes("n/half = Cast(n) DstT=f16; c = XlaCallModule(n/half)"));
+}
+
 TEST(CastFloats, RefusesOtherTypes) {
   const std::string graph = "x = Placeholder() f32[3]; fetch y = Neg(x)";
   EXPECT_THAT(RunPasses("cast_floats(from=float, to=half)", graph), Fails("to float"));

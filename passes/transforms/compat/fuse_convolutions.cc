@@ -23,7 +23,7 @@ bool IsPlain(const Node& conv, Shapes& shapes) {
   const Operands operands = shapes.OperandsOf(conv);
   const int64_t channels = operands.Ranked(0, 4)[3];
   const int64_t depth = operands.Ranked(1, 4)[2];
-  return channels < 0 || depth < 0 || channels == depth;
+  return channels >= 0 && channels == depth;
 }
 
 const Node* FusiblePad(Value value, Constants& constants) {

@@ -84,10 +84,12 @@ class FloatCaster {
                                [](const Attr& attr) { return attr.value.functions().empty(); });
   }
 
-  // A Const is widened by the Cast after it, which Repair() evaluates.
+  // A Const is widened by the Cast after it, which Repair() evaluates. The calls run code
+  // whose types lie outside the graph.
   static bool HasFixedType(const Node& node) {
     return IsOneOf(node, {Op::kConst, Op::kBitcast, Op::k_Retval, Op::kImmutableConst,
-                          Op::kHostConst, Op::kPyFunc, Op::kPyFuncStateless, Op::kEagerPyFunc});
+                          Op::kHostConst, Op::kPyFunc, Op::kPyFuncStateless, Op::kEagerPyFunc,
+                          Op::kXlaCallModule, Op::kXlaCustomCall, Op::kXlaCustomCallV2});
   }
 
   // Whether `cast` is one that this pass would put back.

@@ -62,6 +62,9 @@ std::vector<float> StepsFor(const Tensor& weights, const Rounding& rounding) {
     const double least = rounding.least_steps.empty() ? 0 : rounding.least_steps[channel];
     const double step = static_cast<double>(steps[channel]) / rounding.largest;
     steps[channel] = static_cast<float>(std::max({step, least, kLeastStep}));
+    // A mask may hold the lowest float, which a step that was rounded up would make infinite.
+    if (std::isinf(steps[channel] * static_cast<float>(rounding.largest)))
+      steps[channel] = std::nextafter(steps[channel], 0.0F);
   }
   return steps;
 }

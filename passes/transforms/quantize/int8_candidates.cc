@@ -56,10 +56,28 @@ bool AreAlike(const Int8Layer& a, const Int8Layer& b) {
          a.weights->bytes().view() == b.weights->bytes().view();
 }
 
+// By node, whether its values follow from those of an input. TensorFlow may make a constant of any
+// other, even with ops that graphfold cannot evaluate.
+std::vector<bool> NodesThatVary(const Graph& graph) {
+  std::vector<bool> varies(graph.id_limit());
+  const auto input_varies = [&varies](const Input& input) { return varies[input.node->id()]; };
+  for (const Node* node : graph.ProducersFirst()) {
+    const bool is_input = node->opaque() || HasTrait(*node, kTakesFeed) || node->op() == Op::k_Arg;
+    const bool reads_shape_alone =
+        HasTrait(*node, kMeasuresShape) || IsOneOf(*node, {Op::kZerosLike, Op::kOnesLike});
+    varies[node->id()] =
+        is_input || (!reads_shape_alone && std::ranges::any_of(node->inputs(), input_varies));
+  }
+  return varies;
+}
+
 class Finder {
  public:
   Finder(const Statistics& statistics, Int8Cpu cpu, PassContext& context)
-      : statistics_(statistics), cpu_(cpu), context_(context) {}
+      : statistics_(statistics),
+        cpu_(cpu),
+        context_(context),
+        varies_(NodesThatVary(context.graph())) {}
 
   absl::StatusOr<Int8Candidates> Run() && {
     NodeList unreached;
@@ -92,7 +110,7 @@ class Finder {
   absl::Status Consider(const Node& node) {
     const auto may_take_sum = [&](const Int8Layer& layer) {
       return !taken_sums_.contains(layer.sum) && !FormatOf(layer.input).is_signed &&
-             StatisticsOf(layer.summand).shape == StatisticsOf(node.output()).shape;
+             MayOverwrite(layer.summand);
     };
     OrRefusal<Int8Layer> matched = MatchInt8Layer(node, may_take_sum, context_);
     if (matched.ok()) SetFormats(*matched);
@@ -114,7 +132,9 @@ class Finder {
 
   void ConsiderCopy(const Node& node) {
     for (const bool takes_sum : {true, false}) {
-      const auto may_take_sum = [&](const Int8Layer&) { return takes_sum; };
+      const auto may_take_sum = [&](const Int8Layer& layer) {
+        return takes_sum && MayOverwrite(layer.summand);
+      };
       const OrRefusal<Int8Layer> matched = MatchInt8Layer(node, may_take_sum, context_);
       if (!matched.ok()) break;
       const auto is_original = [&](const Int8Layer& layer) {
@@ -134,6 +154,9 @@ class Finder {
     }
     found_.refusals.emplace_back(&node, Because("the samples do not reach it"));
   }
+
+  // TensorFlow crashes as it writes a sum over a constant.
+  bool MayOverwrite(Value summand) const { return varies_[summand.node->id()]; }
 
   const ValueStatistics& StatisticsOf(Value value) const {
     const auto found = statistics_.find(value);
@@ -195,6 +218,7 @@ class Finder {
   const ValueStatistics unknown_;
   Int8Cpu cpu_;
   PassContext& context_;
+  const std::vector<bool> varies_;
   Int8Candidates found_;
   absl::flat_hash_map<Value, Int8Format> formats_;
   absl::flat_hash_set<const Node*> taken_sums_;

@@ -98,13 +98,6 @@ bool IsLastToRead(const Int8Layer& layer) {
   return unseen.empty();
 }
 
-bool MayBroadcast(const Node& sum, Shapes& shapes) {
-  const PartialShape a = shapes.Of(sum.input(0));
-  const PartialShape b = shapes.Of(sum.input(1));
-  if (!a || !b || a->size() != b->size()) return true;
-  return !std::ranges::equal(*a, *b, [](int64_t x, int64_t y) { return (x == 1) == (y == 1); });
-}
-
 void TakeSum(Int8Layer& layer, absl::FunctionRef<bool(const Int8Layer&)> may_take_sum,
              PassContext& context) {
   const Node* sum = NextOf(*layer.last);
@@ -112,8 +105,9 @@ void TakeSum(Int8Layer& layer, absl::FunctionRef<bool(const Int8Layer&)> may_tak
   Int8Layer summing = layer;
   summing.sum = summing.last = sum;
   summing.summand = sum->input(sum->input(0) == layer.output() ? 1 : 0);
-  if (context.constants().IsConstant(summing.summand) || MayBroadcast(*sum, context.shapes()))
-    return;
+  // The op does not broadcast, and checks nothing. Either of two open sizes may turn out to be 1.
+  Shapes& shapes = context.shapes();
+  if (!SymbolicallyEqual(shapes.Of(sum->input(0)), shapes.Of(sum->input(1)))) return;
   if (IsLastToRead(summing) && may_take_sum(summing)) layer = std::move(summing);
 }
 

@@ -37,9 +37,7 @@ class Emitter {
       const Int8Format& format = formats_[layer];
       const Value result = layer->is_pool() ? Pool(*layer) : Convolve(*layer, format);
       made_[layer->output()].emplace_back(format, result);
-      Operation dequantize = {Op::kDequantize, {}, ScaledAttrs(format)};
-      Append(result, format, dequantize);
-      rewriter_.Redefine(*layer->last, std::move(dequantize));
+      rewriter_.Redefine(*layer->last, Dequantized(result, format));
     }
     rewriter_.EraseOrphans();
   }
@@ -67,8 +65,16 @@ class Emitter {
     AppendRange(format, operation);
   }
 
-  static Attrs ScaledAttrs(const Int8Format& format) {
-    return {{"T", AttrValue::Type(format.dtype())}, {"mode", AttrValue::String("SCALED")}};
+  static Attrs InMode(absl::string_view mode, const Int8Format& format) {
+    return {{"T", AttrValue::Type(format.dtype())}, {"mode", AttrValue::String(mode)}};
+  }
+
+  // The mode SCALED would go to oneDNN, whose kernel ends the process on an empty batch.
+  Operation Dequantized(Value value, const Int8Format& format) {
+    const float low = format.is_signed ? -128 * format.step() : 0;
+    return {Op::kDequantize,
+            {value, Scalar(low), Scalar(format.limit)},
+            InMode("MIN_COMBINED", format)};
   }
 
   Value InFormat(Value value, const Int8Format& format) {
@@ -81,7 +87,7 @@ class Emitter {
     // oneDNN's kernel takes the larger end for 127.5 steps, and TensorFlow's own the upper for 127.
     const float low = format.is_signed ? -127.5F * format.step() : 0;
     Operation quantize = {
-        Op::kQuantizeV2, {shifted, Scalar(low), Scalar(format.limit)}, ScaledAttrs(format)};
+        Op::kQuantizeV2, {shifted, Scalar(low), Scalar(format.limit)}, InMode("SCALED", format)};
     quantize.attrs.push_back({"round_mode", AttrValue::String("HALF_TO_EVEN")});
     quantize.attrs.push_back({"ensure_minimum_range", AttrValue::Float(0)});
     return made_[value].emplace_back(format, Add("/quantize", std::move(quantize))).second;
