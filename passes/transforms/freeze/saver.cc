@@ -44,8 +44,22 @@ Operation Snapshot(const SavedResource& resource) {
   return {Op::kIdentity, {node.output()}, {{"T", dtype}}};
 }
 
+// Without an object graph, tf.saved_model.load knows only the variables of this collection, and
+// would leave the others out of a model that is saved again.
+void ListVariable(const Node& variable, const Node& snapshot, const Node& assignment,
+                  tf::MetaGraphDef& meta) {
+  if (meta.has_object_graph_def() || !HasTrait(variable, kIsVariable)) return;
+  tf::VariableDef record;
+  record.set_variable_name(absl::StrCat(variable.name(), ":0"));
+  record.set_initializer_name(std::string(assignment.name()));
+  record.set_snapshot_name(absl::StrCat(snapshot.name(), ":0"));
+  record.set_is_resource(!variable.output_is_ref());
+  tf::CollectionDef& variables = (*meta.mutable_collection_def())["variables"];
+  variables.mutable_bytes_list()->add_value(record.SerializeAsString());
+}
+
 void AddTransfers(absl::Span<const SavedResource> resources, Value path, const Node& restored,
-                  const Node& saved, Rewriter& rewriter) {
+                  const Node& saved, tf::MetaGraphDef& meta, Rewriter& rewriter) {
   std::vector<absl::string_view> keys;
   std::vector<DType> dtypes;
   for (const SavedResource& resource : resources) {
@@ -70,8 +84,10 @@ void AddTransfers(absl::Span<const SavedResource> resources, Value path, const N
       assignment.inputs.push_back(restore.output(port++));
       transfer.inputs.push_back(snapshot.output(i));
     }
-    rewriter.AddControl(restored, rewriter.Add(absl::StrCat("save/assign/", node.name()),
-                                               std::move(assignment), node.device()));
+    const Node& assign = rewriter.Add(absl::StrCat("save/assign/", node.name()),
+                                      std::move(assignment), node.device());
+    rewriter.AddControl(restored, assign);
+    ListVariable(node, snapshot, assign, meta);
   }
   rewriter.AddControl(saved, rewriter.Add("save/SaveV2", std::move(transfer)));
 }
@@ -90,7 +106,7 @@ void AddSaver(absl::Span<const SavedResource> resources, Model& model) {
   const Value path = AddStrings("save/path", {}, {"model"}, rewriter);
   const Node& restored = rewriter.Add("save/restore_all", {Op::kNoOp});
   const Node& saved = rewriter.Add("save/save_all", Typed(Op::kIdentity, DType::kString, {path}));
-  if (!resources.empty()) AddTransfers(resources, path, restored, saved, rewriter);
+  if (!resources.empty()) AddTransfers(resources, path, restored, saved, *model.meta, rewriter);
   rewriter.Finish();
   tf::SaverDef& saver = *model.meta->mutable_saver_def();
   saver.set_filename_tensor_name(absl::StrCat(path.node->name(), ":0"));

@@ -19,6 +19,10 @@ void AppendPiece(absl::string_view piece, std::string& text) {
   absl::StrAppend(&text, piece.size(), ":", piece);
 }
 
+bool IsSeeded(const Node* node) {
+  return node->IntAttr("seed").value_or(0) != 0 || node->IntAttr("seed2").value_or(0) != 0;
+}
+
 }  // namespace
 
 std::string EqualFunctions::Describe(const Node& node) {
@@ -77,6 +81,8 @@ std::string EqualFunctions::Describe(Function& function, const Body& body) {
       absl::StrAppend(&text, "^", number_of(control.node), ",");
     text += "\n";
   }
+  // Callers of one function draw from one stream, and each would get other numbers than before.
+  if (std::ranges::any_of(order, IsSeeded)) AppendPiece(function.name, text);
   module_.graph.meter().Charge(text.size());
   return text;
 }

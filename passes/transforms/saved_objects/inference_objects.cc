@@ -109,7 +109,9 @@ class Selector {
       object.clear_children();
       object.clear_dependencies();
     }
-    RemoveChildren(object, [](const ObjectEdge& edge) { return IsBookkeeping(edge.local_name()); });
+    RemoveChildren(object, [&object](const ObjectEdge& edge) {
+      return !IsContainer(object) && IsBookkeeping(edge.local_name());
+    });
     for (const ObjectEdge& edge : object.children()) {
       tf::SavedObject& child = *objects_.mutable_nodes(edge.node_id());
       if (edge.local_name() == "regularization_losses" && &child != &object) child.clear_children();

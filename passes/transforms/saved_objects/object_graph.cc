@@ -24,11 +24,6 @@ std::vector<int> ReferencesOf(const tf::SavedObject& object) {
   return ids;
 }
 
-bool IsContainer(const tf::SavedObject& object) {
-  const std::string& identifier = object.user_object().identifier();
-  return absl::StartsWith(identifier, "trackable_") || identifier == "signature_map";
-}
-
 }  // namespace
 
 std::string Listed(std::vector<std::string> names) {
@@ -115,6 +110,11 @@ void SetIdentifier(absl::string_view identifier, tf::SavedObject& object) {
   user_object.set_identifier(std::string(identifier));
   user_object.mutable_version()->set_producer(1);
   user_object.mutable_version()->set_min_consumer(1);
+}
+
+bool IsContainer(const tf::SavedObject& object) {
+  const std::string& identifier = object.user_object().identifier();
+  return absl::StartsWith(identifier, "trackable_") || identifier == "signature_map";
 }
 
 void RemoveChildren(tf::SavedObject& parent, absl::FunctionRef<bool(const ObjectEdge&)> goes) {

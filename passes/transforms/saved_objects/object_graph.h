@@ -50,6 +50,9 @@ std::vector<std::string> PathsOf(const tf::SavedObjectGraph& objects,
 // Whether an attribute of this name is one of the lists in which Keras collects its variables.
 bool IsVariableList(absl::string_view attribute);
 
+// Whether `object` is a list, a dictionary or the signatures, whose children are no attributes.
+bool IsContainer(const tf::SavedObject& object);
+
 // Removes the children of `parent` for which `goes` holds.
 void RemoveChildren(tf::SavedObject& parent, absl::FunctionRef<bool(const ObjectEdge&)> goes);
 
