@@ -153,6 +153,11 @@ std::optional<int> ParseFlags(int argc, const char* const* argv, ServerOptions& 
   AddCapacity({app, "Capacity"}, options);
   AddLimits({app, "Limits on one request"}, options);
   AddSecurity({app, "Security"}, options);
+  // A file of variables may have CRLF line ends. The last transform to be added runs first.
+  for (CLI::Option* option : app.get_options()) {
+    option->transform(
+        [](const std::string& text) { return std::string(absl::StripAsciiWhitespace(text)); });
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -31,6 +31,8 @@ class Backend {
                                           bool shows_progress) const;
   absl::StatusOr<v1::ListPassesResponse> ListPasses() const;
 
+  const std::string& pipelines_file() const { return pipelines_file_; }
+
  private:
   absl::StatusOr<Environment> LocalEnvironment() const;
   absl::StatusOr<Client> Connect() const;

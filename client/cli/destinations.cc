@@ -9,6 +9,7 @@
 #include "passes/base/errors.h"
 #include "passes/base/status_macros.h"
 #include "passes/io/model_location.h"
+#include "passes/io/part_names.h"
 #include "passes/io/paths.h"
 #include "passes/io/saved_model_folder.h"
 
@@ -26,6 +27,8 @@ bool Collide(const fs::path& a, const fs::path& b) {
 // The file of `model` that writing to `path` would replace, if any.
 std::optional<fs::path> OverwrittenFile(const ModelLocation& model, const fs::path& path) {
   for (const ModelLocation::File& file : model.files) {
+    // A file beside saved_model.pb may well be the output of the same command's last run.
+    if (model.format == v1::SAVED_MODEL && IsCompanionFile(file.part_name)) continue;
     if (IsSameFile(file.path, path) || PathBelow(path, file.path)) return file.path;
   }
   // TensorFlow reads some that graphfold does not, such as fingerprint.pb.
@@ -83,15 +86,15 @@ absl::Status CheckDestinations(const std::string& model_path, const std::string&
   return absl::OkStatus();
 }
 
-absl::Status CheckKeepsSamples(const std::string& samples_path, const std::string& result_path,
-                               absl::Span<const ReportFile> reports) {
-  const auto holds_samples = [&](const std::string& path) {
-    return !samples_path.empty() && IsSameFile(path, samples_path);
+absl::Status CheckKeepsInput(absl::string_view what, const std::string& input_path,
+                             const std::string& result_path, absl::Span<const ReportFile> reports) {
+  const auto is_input = [&](const std::string& path) {
+    return !input_path.empty() && IsSameFile(path, input_path);
   };
-  if (holds_samples(result_path))
-    return InvalidArgument("the result and the samples are both ", Quoted(samples_path));
-  if (std::ranges::any_of(reports, holds_samples, &ReportFile::path))
-    return InvalidArgument("the report and the samples are both ", Quoted(samples_path));
+  if (is_input(result_path))
+    return InvalidArgument("the result and ", what, " are both ", Quoted(input_path));
+  if (std::ranges::any_of(reports, is_input, &ReportFile::path))
+    return InvalidArgument("the report and ", what, " are both ", Quoted(input_path));
   return absl::OkStatus();
 }
 

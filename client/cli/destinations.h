@@ -21,9 +21,9 @@ absl::Status CheckDestinations(const std::string& model_path, const std::string&
                                const std::string& result_path,
                                absl::Span<const ReportFile> reports);
 
-// The same for the file of samples, if there is one.
-absl::Status CheckKeepsSamples(const std::string& samples_path, const std::string& result_path,
-                               absl::Span<const ReportFile> reports);
+// The same for another file that the command reads, such as "the samples", if there is one.
+absl::Status CheckKeepsInput(absl::string_view what, const std::string& input_path,
+                             const std::string& result_path, absl::Span<const ReportFile> reports);
 
 // Where to print for people: standard output, unless one of these files goes there.
 std::FILE* StreamForText(const std::string& result_path, absl::Span<const ReportFile> reports);

@@ -40,7 +40,7 @@ absl::Status FileJob::CheckUsage() const {
   typed.mutable_inputs()->Add(inputs.begin(), inputs.end());
   typed.mutable_outputs()->Add(outputs.begin(), outputs.end());
   GF_RETURN_IF_ERROR(CheckTextIsUtf8(typed));
-  GF_RETURN_IF_ERROR(CheckKeepsSamples(samples_path, output_path, reports));
+  GF_RETURN_IF_ERROR(CheckKeepsInput("the samples", samples_path, output_path, reports));
   return CheckDestinations(model_path, checkpoint_prefix, output_path, reports);
 }
 

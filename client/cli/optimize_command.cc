@@ -79,6 +79,8 @@ class Optimizer : public Command {
     job_.options.set_weights(weights);
     if (!report_path_.empty()) job_.reports.push_back({"--report", report_path_});
     if (!page_path_.empty()) job_.reports.push_back({"--html", page_path_});
+    GF_RETURN_IF_ERROR(CheckKeepsInput("the pipelines", backend_.pipelines_file(), job_.output_path,
+                                       job_.reports));
     return job_.CheckUsage();
   }
 

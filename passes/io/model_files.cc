@@ -142,8 +142,9 @@ absl::Status WriteFolder(const ModelRopes& model, const std::string& path,
       fs::create_directories((fresh / part.name).parent_path());
     }
     GF_RETURN_IF_ERROR(WriteParts(model, fresh, cancellation));
-    return GraphFileIn(fresh) ? absl::OkStatus()
-                              : InvalidArgument("the model has no saved_model.pb");
+    if (!GraphFileIn(fresh)) return InvalidArgument("the model has no saved_model.pb");
+    MarkCopies(fresh, model);
+    return absl::OkStatus();
   });
 }
 

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <chrono>
 #include <initializer_list>
 #include <map>
 #include <set>
@@ -82,6 +83,11 @@ bool HoldsBytes(const fs::path& file, const Rope& bytes) {
   return true;
 }
 
+// No archive or file system's clock puts two files just this far apart. The Python client agrees.
+fs::file_time_type TimeOfCopies(const fs::path& folder) {
+  return fs::last_write_time(folder / *GraphFileIn(folder)) - std::chrono::microseconds(1);
+}
+
 // A SavedModel on disk, and the model that is to take its place.
 class Replacement {
  public:
@@ -94,7 +100,8 @@ class Replacement {
   bool MayDelete(const std::string& name) const {
     const fs::path path = folder_ / name;
     if (!fs::is_directory(path)) {
-      return IsSavedModelFile(name) || listed_assets_.contains(name) || BringsBack(name);
+      return IsSavedModelFile(name) || listed_assets_.contains(name) || BringsBack(name) ||
+             UpdatesCopy(name);
     }
     // A link is not entered, so it must be one that the model was read through.
     if (fs::is_symlink(path)) return absl::c_linear_search(kFolders, name) || HasPartBelow(name);
@@ -109,6 +116,11 @@ class Replacement {
   bool HasPart(const std::string& name) const { return parts_.contains(name); }
 
  private:
+  bool UpdatesCopy(const std::string& name) const {
+    std::error_code dangling;
+    return HasPart(name) && fs::last_write_time(folder_ / name, dangling) == TimeOfCopies(folder_);
+  }
+
   bool HasPartBelow(const std::string& name) const {
     const auto next = parts_.lower_bound(name + "/");
     return next != parts_.end() && absl::StartsWith(next->first, name + "/");
@@ -161,6 +173,12 @@ absl::Status CheckReplaceable(const fs::path& folder, const ModelRopes& model) {
     if (fs::is_directory(resolved)) return CheckEntries(resolved, model);
     return InvalidArgument("it is a file, and a SavedModel is a folder");
   });
+}
+
+void MarkCopies(const fs::path& folder, const ModelRopes& model) {
+  for (const ModelRopes::Part& part : model.parts) {
+    if (IsCompanionFile(part.name)) fs::last_write_time(folder / part.name, TimeOfCopies(folder));
+  }
 }
 
 bool DropsCheckpoint(const fs::path& folder, const ModelRopes& model) {

@@ -20,8 +20,13 @@ bool IsSavedModelFile(absl::string_view name);
 
 // Refuses if putting `model` in the place of `folder` would lose a file of the user's.
 // A file may go if it has one of the fixed names, if it is an asset that the old model
-// lists, or if `model` brings the same bytes under the same name.
+// lists, if `model` brings the same bytes under the same name, or if it is an unedited copy
+// of which `model` brings another version.
 absl::Status CheckReplaceable(const std::filesystem::path& folder, const ModelRopes& model);
+
+// Marks the files beside the graph in `folder` as copies, by a time that any edit changes.
+// Throws filesystem_error.
+void MarkCopies(const std::filesystem::path& folder, const ModelRopes& model);
 
 // Whether `folder` holds a checkpoint that `model` does not bring back.
 bool DropsCheckpoint(const std::filesystem::path& folder, const ModelRopes& model);

@@ -124,6 +124,18 @@ def test_a_report_may_lie_in_the_model_but_not_in_the_result(cli, refusal):
     assert "belongs to the model" in refusal(*command, "model/fingerprint.pb", status=2)
 
 
+def test_a_command_that_writes_into_the_model_may_be_repeated(cli):
+    for _ in range(2):
+        cli("optimize", "model", "-o", "model/frozen.pb", "--report", "model/report.json")
+    assert Path("model/frozen.pb").stat().st_size > 0
+
+
+def test_nothing_overwrites_the_pipelines(refusal):
+    Path("ours.txt").write_text("# None yet.")
+    command = ["optimize", "graph.pb", "-o", "out.pb", "--pipelines", "ours.txt"]
+    assert "the pipelines" in refusal(*command, "--report", "ours.txt", status=2)
+
+
 def test_a_dangling_link_is_followed(refusal):
     os.symlink("new.pb", "link")
     command = ["optimize", "graph.pb", "--report", "link"]

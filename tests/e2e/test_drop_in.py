@@ -134,13 +134,23 @@ def test_the_fingerprint_follows_the_bytes(keras3, optimize, server):
     assert len(set(prints)) == 3 and prints[2] == prints[3]
 
 
-def test_other_files_come_along_also_over_an_earlier_result(keras3, optimize, server, tmp_path):
-    for _ in range(2):
-        optimize(keras3, name="cli")
-        with graphfold.Client(server.address) as client:
-            client.optimize(keras3, tmp_path / "python")
-    for name in ("cli", "python"):
-        assert (tmp_path / name / "config.yaml").read_text() == "threshold: 0.5\n"
+@pytest.mark.parametrize("writers", [("cli", "python"), ("python", "cli")], ids=" ".join)
+def test_other_files_come_along_and_replace_only_unedited_copies(
+    writers, keras3, cli, server, tmp_path
+):
+    model, out = shutil.copytree(keras3, tmp_path / "model"), tmp_path / "out"
+    for writer in writers:
+        (model / "config.yaml").write_text(f"made: {RANDOM.random()}")
+        if writer == "cli":
+            cli("optimize", model, "-o", out)
+        else:
+            graphfold.optimize(model, out, server=server.address)
+        assert (out / "config.yaml").read_text() == (model / "config.yaml").read_text()
+    (out / "config.yaml").write_text("mine")
+    assert "would be lost" in cli("optimize", model, "-o", out, status=1).stderr
+    with pytest.raises(graphfold.ModelError, match="would be lost"):
+        graphfold.optimize(model, out, server=server.address)
+    assert (out / "config.yaml").read_text() == "mine"
 
 
 class Toolbox(tf.Module):
@@ -375,6 +385,32 @@ def test_a_model_of_tensorflow_1_gets_a_saver_that_restores_and_saves(optimize, 
         saver = tf1.saved_model.load(session, ["serve"], str(result)).saver_def
         session.run(saver.save_tensor_name, {saver.filename_tensor_name: str(tmp_path / "again")})
     assert [shape for _, shape in tf.train.list_variables(str(tmp_path / "again"))] == [[32, 32]]
+    loaded = tf.saved_model.load(str(result))
+    tf.saved_model.save(loaded, tmp_path / "resaved", loaded.signatures)
+    assert_same_answers(tmp_path / "model", tmp_path / "resaved", "serving_default", x=X)
+
+
+def test_a_key_that_looks_like_one_of_keras_stays(optimize, tmp_path):
+    module, double = tf.Module(), tf.function(lambda x: 2 * x, [ROWS], autograph=False)
+    module.heads = {"layer-1": double}
+    tf.saved_model.save(module, tmp_path / "model", {"layer-1": double})
+    loaded = tf.saved_model.load(str(optimize(tmp_path / "model")[0]))
+    assert list(loaded.signatures) == ["layer-1"]
+    np.testing.assert_array_equal(loaded.heads["layer-1"](X), 2 * X)
+
+
+def test_equal_functions_keep_their_own_seeded_streams(optimize, tmp_path):
+    def noisy():
+        traced = {"autograph": False, "experimental_attributes": {"_noinline": True}}
+        return tf.function(lambda x: x + tf.random.uniform([32], seed=3), **traced)
+
+    module, first, second = tf.Module(), noisy(), noisy()
+    module.twice = tf.function(lambda x: second(first(x)), [ROWS], autograph=False)
+    module.other = tf.function(lambda x: 3 * x, [ROWS], autograph=False)
+    tf.saved_model.save(module, tmp_path / "model")
+    folders = tmp_path / "model", optimize(tmp_path / "model")[0]
+    before, after = (tf.saved_model.load(str(each)).twice(X) for each in folders)
+    np.testing.assert_allclose(after, before, 1e-6)
 
 
 def test_only_a_saved_model_holds_variables(keras3, cli, tmp_path):

@@ -3,6 +3,7 @@
 import datetime
 import ipaddress
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,15 +108,54 @@ def test_a_saved_model_replaces_itself_and_keeps_the_users_files(client, tmp_pat
     assert [file.read_text() for file in mine] == ["a", "c", "best.bak"]
 
 
-def test_freezes_from_a_checkpoint(client, tmp_path):
-    with tf.Graph().as_default() as graph, tf1.Session() as session:
+@pytest.fixture
+def checkpoint(tmp_path):
+    """The prefix of a checkpoint, with a .meta file beside it."""
+    with tf.Graph().as_default(), tf1.Session() as session:
         gain = tf1.get_variable("gain", [3])
         tf.multiply(tf1.placeholder(tf.float32, [3], name="x"), gain, name="y")
         session.run(gain.initializer)
-        prefix = tf1.train.Saver().save(session, str(tmp_path / "model.ckpt-5"))
-    frozen, _ = client.optimize(graph.as_graph_def(), outputs="y", checkpoint=prefix)
+        return tf1.train.Saver().save(session, str(tmp_path / "model.ckpt-5"))
+
+
+def test_freezes_from_a_checkpoint(client, checkpoint):
+    graph = tf1.MetaGraphDef.FromString(Path(f"{checkpoint}.meta").read_bytes()).graph_def
+    frozen, _ = client.optimize(graph, outputs="y", checkpoint=checkpoint)
     assert {node.op for node in frozen.node} == {"Placeholder", "Const", "Mul"}
-    assert graphfold.verify(f"{prefix}.meta", frozen, checkpoint=prefix)
+    assert graphfold.verify(f"{checkpoint}.meta", frozen, checkpoint=checkpoint)
+
+
+def test_inspect_finds_the_checkpoint_beside_a_meta_graph(client, checkpoint):
+    assert "--checkpoint" in client.inspect(f"{checkpoint}.meta", outputs="y").text
+
+
+def test_a_destination_overwrites_no_input(client, checkpoint, tmp_path):
+    meta, model, samples = f"{checkpoint}.meta", tmp_path / "model", tmp_path / "samples"
+    tf.saved_model.save(Normalized(), model)
+    samples.write_text("mine")
+    for source, victim, options in [
+        (meta, f"{checkpoint}.data-00000-of-00001", {}),
+        (meta, samples, {"data": samples}),
+        (model, model / "fingerprint.pb", {}),
+    ]:
+        with pytest.raises(graphfold.ModelError, match="would overwrite the input"):
+            client.optimize(source, victim, **options)
+
+
+def test_a_slash_at_the_end_names_a_folder(client, checkpoint, tmp_path):
+    with pytest.raises(graphfold.ModelError, match="it is a folder"):
+        client.optimize(f"{checkpoint}.meta", f"{tmp_path}/out/")
+    tf.saved_model.save(Normalized(), tmp_path / "model")
+    client.optimize(tmp_path / "model", f"{tmp_path}/model.engine/")
+    assert (tmp_path / "model.engine" / "saved_model.pb").exists()
+
+
+def test_none_stands_for_a_default_and_infinity_for_no_timeout(client, checkpoint, tmp_path):
+    options = {"passes": None, "signature": None, "timeout": float("inf"), "outputs": "y"}
+    _, report = client.optimize(
+        f"{checkpoint}.meta", tmp_path / "out.pb", checkpoint=checkpoint, **options
+    )
+    assert report.after.nodes < report.before.nodes
 
 
 def test_streams_a_model_far_past_one_message(client):

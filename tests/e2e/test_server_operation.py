@@ -125,6 +125,7 @@ def test_a_bad_flag_is_named(refused_start, flags, status, cause):
 
 def test_a_flag_comes_from_the_environment_unless_it_is_given(start_server):
     env = {"GRAPHFOLD_SERVER_WORKERS": "5", "GRAPHFOLD_SERVER_MEMORY_LIMIT": " 1 gib "}
+    env |= {"GRAPHFOLD_SERVER_LOG_LEVEL": "INFO\r", "GRAPHFOLD_SERVER_HEALTH_LISTEN": "off\r"}
     server = start_server("--workers", 3, env=env)
     assert metric(server, "graphfold_workers") == 3
     assert metric(server, "graphfold_memory_limit_bytes") == 1 << 30

@@ -70,7 +70,7 @@ def main() -> int:
             tolerance=arguments.tolerance,
             min_sqnr=arguments.min_sqnr,
         )
-    except (GraphfoldError, ImportError, OSError) as error:
+    except (GraphfoldError, ImportError, OSError, ValueError) as error:
         print(f"graphfold: {error}", file=sys.stderr)
         return 1
     print(result)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from graphfold.client import Client
+from graphfold.destination import check_keeps_inputs
 from graphfold.engine import private_engine
 from graphfold.model_files import PathLike
 from graphfold.results import DiffResult, InspectResult, Result, VerifyGraphResult
@@ -30,6 +32,8 @@ def optimize(
         pipelines: A file of named pipelines for the private engine.
         options: The keywords of Client.optimize, such as `verify`, `data` and `input_signature`.
     """
+    if destination and pipelines is not None:
+        check_keeps_inputs(Path(destination), [Path(pipelines)])
     with _client(server, pipelines) as client:
         return client.optimize(model, destination, **options)
 

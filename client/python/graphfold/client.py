@@ -13,9 +13,16 @@ from graphfold.connection import Connection, Tls
 from graphfold.errors import ProtocolError
 from graphfold.exchange import SERVICE, Upload, exchange
 from graphfold.exports import Export, check_stays_in_memory, exported
-from graphfold.model_files import PathLike, locate
+from graphfold.model_files import PathLike, checkpoint_beside, locate
 from graphfold.options import endpoint_options, listed_names, weight_storage
-from graphfold.packing import held_back, pack, pack_to_read, release, with_checkpoint
+from graphfold.packing import (
+    check_keeps_files,
+    held_back,
+    pack,
+    pack_to_read,
+    release,
+    with_checkpoint,
+)
 from graphfold.parts import Parcel, Part
 from graphfold.progress_line import ProgressLine
 from graphfold.result_check import result_check
@@ -147,7 +154,7 @@ class Client:
         """
         tags = call_tags(request_id, labels, traceparent)
         options = endpoint_options(inputs, outputs, constants, shapes, signature)
-        options.passes = passes
+        options.passes = passes or ""
         options.weights = weight_storage(weights)
         options.omit_diffs = not diffs
         options.verify = verify_graph
@@ -164,6 +171,8 @@ class Client:
             check = result_check(verify, source, options, checkpoint, tolerance, min_sqnr)
             parcel = with_checkpoint(pack(source.model, destination, options), checkpoint)
             parcel = with_samples(parcel, data, source.input_names)
+            if destination is not None:
+                check_keeps_files(source.model, parcel, destination, verify)
             request = _optimize_request(parcel, options, source.name)
             is_held_back = check is not None and destination is not None
             sent = stack.enter_context(held_back(source.model, parcel)) if is_held_back else parcel
@@ -194,6 +203,8 @@ class Client:
         """What is in `model`, and what optimizing it would do. The arguments are optimize's."""
         tags = call_tags(request_id, labels, traceparent)
         with ProgressLine(progress) as line, exported(model, input_signature) as source:
+            if checkpoint is None and source.is_users_path:
+                checkpoint = checkpoint_beside(source.model)
             parcel = with_checkpoint(pack_to_read(source.model), checkpoint)
             options = InspectOptions(
                 outputs=listed_names(outputs),

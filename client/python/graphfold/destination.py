@@ -1,19 +1,20 @@
 """Writes a result whole or not at all, and loses none of the user's files to it."""
 
 import filecmp
+import os
 import re
 import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from graphfold.errors import ModelError, ProtocolError
 from graphfold.parts import ChunkReader, only_part
-from graphfold.saved_model_layout import OWN_FILES, TOP_ENTRIES, graph_file_in
+from graphfold.saved_model_layout import OWN_FILES, TOP_ENTRIES, companion_files, graph_file_in
 from graphfold.v1.model_pb2 import ModelHeader
 
 _CHUNK_BYTES = 1 << 20
@@ -46,6 +47,12 @@ def check_destination(
         )
 
 
+def check_keeps_inputs(destination: Path, inputs: Iterable[Path]) -> None:
+    for each in inputs:
+        if destination.exists() and each.exists() and destination.samefile(each):
+            raise cannot_write(destination, f"it would overwrite the input {str(each)!r}")
+
+
 def write_file(destination: Path, header: ModelHeader, chunks: Iterator[bytes]) -> Path:
     with (
         _received(destination, only_part(header, chunks)) as content,
@@ -72,9 +79,23 @@ def write_folder(
                 file.writelines(reader.take(part.size))
         if graph_file_in(fresh) is None:
             raise ProtocolError("the server sent a SavedModel without saved_model.pb")
+        _mark_copies(fresh)
         check_destination(destination, True, _entries_of(fresh))
         _keep_other_files(destination, fresh, sent)
     return destination
+
+
+def _time_of_copies(folder: Path) -> int | None:
+    """No archive or file system's clock puts two files just this far apart. The program agrees."""
+    graph = graph_file_in(folder)
+    return None if graph is None else graph.stat().st_mtime_ns - 1000
+
+
+def _mark_copies(folder: Path) -> None:
+    """Any edit changes that time, so that the next result can tell what it may replace."""
+    if time := _time_of_copies(folder):
+        for file in companion_files(folder):
+            os.utime(file, ns=(time, time))
 
 
 def _entries_of(path: Path) -> list[str]:
@@ -107,14 +128,14 @@ def _keep_other_files(destination: Path, fresh: Path, sent: Collection[str]) -> 
         if not new.exists():
             new.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(old, new, follow_symlinks=False)
-        elif not _may_replace(old, new, name):
+        elif not _may_replace(old, new, name, destination):
             why = f"its file {name!r} would be lost to the result's own; move or delete it"
             raise cannot_write(destination, why)
 
 
-def _may_replace(old: Path, new: Path, name: str) -> bool:
+def _may_replace(old: Path, new: Path, name: str, folder: Path) -> bool:
     """TensorFlow fills assets/, while people write what is in assets.extra/."""
-    if old.is_symlink():
+    if old.is_symlink() or old.stat().st_mtime_ns == _time_of_copies(folder):
         return True
     return new.is_file() and (name.startswith("assets/") or filecmp.cmp(old, new, shallow=False))
 

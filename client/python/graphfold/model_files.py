@@ -7,12 +7,13 @@ from pathlib import Path
 
 from graphfold.destination import cannot_write, check_destination, write_file, write_folder
 from graphfold.errors import ModelError
-from graphfold.parts import GRAPH_PART, Parcel, Part
+from graphfold.parts import GRAPH_PART, Parcel, Part, files_of
 from graphfold.saved_model_layout import (
     ASSET_FOLDERS,
     CHECKPOINT_PREFIX,
     CHECKPOINT_SUFFIX,
     GRAPH_FILES,
+    OWN_FILES,
     companion_files,
     graph_file_in,
 )
@@ -58,20 +59,43 @@ def locate(path: Path) -> tuple[ModelFormat, Path]:
     return _FORMATS.get(path.suffix.lower(), GRAPH_DEF), path
 
 
-def pack_path(path: Path, destination: Path) -> Parcel:
+def pack_path(path: Path, typed_destination: PathLike) -> Parcel:
     model_format, path = locate(path)
     is_folder = model_format == SAVED_MODEL
     parts = _saved_model_parts(path) if is_folder else [Part.of_file(GRAPH_PART, path)]
-    output_format = _output_format(destination, model_format)
-    writes_folder = output_format == SAVED_MODEL
-    check_destination(destination, writes_folder, [part.name for part in parts])
-    if not writes_folder:
+    output_format = _output_format(typed_destination, model_format)
+    destination = Path(typed_destination)
+    if output_format != SAVED_MODEL:
+        check_destination(destination, writes_folder=False)
         return Parcel(model_format, parts, output_format, partial(write_file, destination))
+    parts += [Part.of_file(file.name, file) for file in companion_files(path)]
+    check_destination(destination, True, [part.name for part in parts])
     is_in_place = destination.exists() and destination.samefile(path)
     replaced = {part.name for part in parts} if is_in_place else set()
     notes = [_LOST_CHECKPOINT] if f"{CHECKPOINT_PREFIX}.index" in replaced else []
     write = partial(write_folder, destination, replaced)
     return Parcel(model_format, parts, output_format, write, notes=notes)
+
+
+def checkpoint_beside(model: PathLike) -> Path | None:
+    """The checkpoint that was saved with a .meta file."""
+    prefix, extension = os.path.splitext(model)
+    return (
+        Path(prefix) if extension.lower() == ".meta" and os.path.exists(prefix + ".index") else None
+    )
+
+
+def files_that_go_with(model: PathLike) -> list[Path]:
+    """Those that no result may overwrite, whether or not a call reads them."""
+    model_format, path = locate(Path(model))
+    if model_format == SAVED_MODEL:
+        return [each for each in path.rglob("*") if _is_own_file(each, path)]
+    prefix = checkpoint_beside(path)
+    return files_of(checkpoint_parts(prefix, "")) if prefix else []
+
+
+def _is_own_file(file: Path, folder: Path) -> bool:
+    return re.fullmatch(OWN_FILES, file.relative_to(folder).as_posix()) is not None
 
 
 def checkpoint_prefix(typed: PathLike) -> Path:
@@ -125,13 +149,18 @@ def _saved_model_parts(folder: Path) -> list[Part]:
         part(graph_file_in(folder) or folder / GRAPH_FILES[0]),
         *checkpoint_parts(folder / CHECKPOINT_PREFIX, CHECKPOINT_PREFIX),
         *map(part, sorted(assets)),
-        *map(part, companion_files(folder)),
     ]
 
 
-def _output_format(destination: Path, model_format: ModelFormat) -> ModelFormat:
+def _output_format(typed: PathLike, model_format: ModelFormat) -> ModelFormat:
+    destination = Path(typed)
     extension = destination.suffix.lower()
-    is_foreign = extension in _FOREIGN_EXTENSIONS and not destination.is_dir()
+    is_folder = os.fspath(typed).endswith(os.sep) or destination.is_dir()
+    if is_folder and model_format != SAVED_MODEL:
+        raise cannot_write(
+            destination, "it is a folder, and only a SavedModel gives one; name a file"
+        )
+    is_foreign = extension in _FOREIGN_EXTENSIONS and not is_folder
     if is_foreign or extension in _KERAS_EXTENSIONS:
         raise cannot_write(
             destination,
@@ -142,6 +171,4 @@ def _output_format(destination: Path, model_format: ModelFormat) -> ModelFormat:
         raise cannot_write(
             destination, "name the folder to get a SavedModel, or another file to get a GraphDef"
         )
-    if destination.is_dir():
-        return model_format
-    return _FORMATS.get(extension, model_format)
+    return model_format if is_folder else _FORMATS.get(extension, model_format)

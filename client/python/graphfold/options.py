@@ -44,7 +44,7 @@ def listed_names(names: str | Iterable[str]) -> list[str]:
 def signature_keys(signature: str | Iterable[str]) -> list[str]:
     """A key may hold a comma, so a string is always one key."""
     keys = [signature] if isinstance(signature, str) else signature
-    return [key for key in keys if key]
+    return [key for key in keys or () if key]
 
 
 def input_shape(sizes: Iterable[int | None]) -> InputShape:

@@ -7,10 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from graphfold.destination import check_keeps_inputs
 from graphfold.exports import is_path
-from graphfold.model_files import PathLike, checkpoint_parts, checkpoint_prefix, pack_path
+from graphfold.model_files import (
+    PathLike,
+    checkpoint_parts,
+    checkpoint_prefix,
+    files_that_go_with,
+    pack_path,
+)
 from graphfold.model_objects import pack_object
-from graphfold.parts import Parcel, Part
+from graphfold.parts import GRAPH_PART, Parcel, Part, files_of
 from graphfold.v1.model_pb2 import (
     GRAPH_DEF,
     GRAPH_DEF_TEXT,
@@ -26,8 +33,15 @@ _EXTENSIONS = {GRAPH_DEF: ".pb", GRAPH_DEF_TEXT: ".pbtxt", META_GRAPH_DEF: ".met
 def pack(model: Any, destination: PathLike | None, options: OptimizeOptions) -> Parcel:
     """A path has a destination, and a graph in memory has none."""
     if destination is not None:
-        return pack_path(Path(model), Path(destination))
+        return pack_path(Path(model), destination)
     return pack_object(model, list(options.inputs), list(options.outputs), options.constants)
+
+
+def check_keeps_files(model: PathLike, parcel: Parcel, destination: PathLike, *more: Any) -> None:
+    """Of all that a call reads, the result may replace only the model itself, as a whole."""
+    sent = files_of(part for part in parcel.parts if part.name != GRAPH_PART)
+    named = [Path(each) for each in more if is_path(each)]
+    check_keeps_inputs(Path(destination), [*sent, *files_that_go_with(model), *named])
 
 
 def pack_to_read(model: Any) -> Parcel:

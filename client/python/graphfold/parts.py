@@ -44,6 +44,10 @@ class Part:
                 raise ModelError(f"{str(self.content)!r} changed while it was being sent")
 
 
+def files_of(parts: Iterable[Part]) -> list[Path]:
+    return [part.content for part in parts if isinstance(part.content, Path)]
+
+
 @dataclass(frozen=True)
 class Parcel:
     """A caller's model, ready to send, and the way to give back a result of the same kind."""

@@ -12,6 +12,8 @@ from graphfold.errors import RpcError, UnavailableError, error_of
 
 _T = TypeVar("_T")
 _LONGEST_BACKOFF_SECONDS = 5.0
+# gRPC takes a deadline past its range for one that has passed.
+_LONGEST_TIMEOUT_SECONDS = 1e8
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ def call_with_retries(
     attempt: Callable[[float | None], _T], retry: Retry, timeout: float | None
 ) -> _T:
     """Calls `attempt` with the seconds that are left of `timeout`, until it returns."""
+    if timeout is not None and timeout > _LONGEST_TIMEOUT_SECONDS:
+        timeout = None
     deadline = None if timeout is None else time.monotonic() + timeout
     waits = _Waits(retry)
     while True:

@@ -11,13 +11,18 @@ UNNAMED = ""
 _BATCH_SIZE = 32
 
 
+def check_has_samples(values: Mapping[str, Any]) -> None:
+    """Two models agree on nothing at all, and that must not count as a pass."""
+    if values and all(np.shape(value)[:1] == (0,) for value in values.values()):
+        raise ValueError("there are no samples to verify with")
+
+
 def as_arrays(samples: Any) -> dict[str, Any]:
     if samples is None:
         return {}
     named = samples if isinstance(samples, Mapping) else {UNNAMED: samples}
     arrays = {name: np.asarray(value) for name, value in named.items()}
-    if any(array.shape[:1] == (0,) for array in arrays.values()):
-        raise ValueError("there are no samples to verify with")
+    check_has_samples(arrays)
     return arrays
 
 

@@ -9,7 +9,7 @@ from graphfold.errors import ModelError
 from graphfold.exports import exported
 from graphfold.model_files import PathLike
 from graphfold.model_source import ModelSource
-from graphfold.options import signature_keys
+from graphfold.options import listed_names, signature_keys
 
 __all__ = ["OutputCheck", "Verification", "verify"]
 
@@ -57,18 +57,20 @@ def verify(
     require_tensorflow()
     # These need NumPy, which comes with TensorFlow.
     from graphfold.comparison import Criterion
-    from graphfold.samples import as_arrays
+    from graphfold.samples import as_arrays, check_has_samples
     from graphfold.trial import Trial, plain_value
     from graphfold.trial_runner import run_trial
 
+    values = {name: plain_value(value) for name, value in (inputs or {}).items()}
+    check_has_samples(values)
     with exported(before) as first, exported(after) as second:
         trial = Trial(
             ModelSource.of(first.model, checkpoint),
             ModelSource.of(second.model, checkpoint),
-            values={name: plain_value(value) for name, value in (inputs or {}).items()},
+            values=values,
             samples=as_arrays(samples),
             shapes={name: list(shape) for name, shape in (shapes or {}).items()},
-            outputs=[outputs] if isinstance(outputs, str) else list(outputs),
+            outputs=listed_names(outputs),
             signatures=signature_keys(signature),
             seed=seed,
         )
