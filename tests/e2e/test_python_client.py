@@ -155,7 +155,7 @@ def test_none_stands_for_a_default_and_infinity_for_no_timeout(client, checkpoin
     _, report = client.optimize(
         f"{checkpoint}.meta", tmp_path / "out.pb", checkpoint=checkpoint, **options
     )
-    assert report.after.nodes < report.before.nodes
+    assert report.after.model_bytes < report.before.model_bytes
 
 
 def test_streams_a_model_far_past_one_message(client):

@@ -155,7 +155,7 @@ def test_names_a_file_that_is_no_model(tmp_path):
 @pytest.mark.parametrize("keyword", ["inputs", "samples"])
 def test_no_samples_are_no_pass(keyword):
     with pytest.raises(ValueError, match="no samples"):
-        graphfold.verify(DOUBLED, DOUBLED, **{keyword: {"x": np.zeros((0, 3))}})
+        verify(DOUBLED, DOUBLED, **{keyword: {"x": np.zeros((0, 3))}})
 
 
 def test_as_a_command(tmp_path):
