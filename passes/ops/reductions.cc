@@ -110,6 +110,14 @@ Tensors Reduce(const Evaluation& op) {
   });
 }
 
+// TensorFlow may round each step to 16 bits, so that 5,000 tenths add up to 256.
+Tensors ReduceUnlessStepsRound(const Evaluation& op) {
+  const DType dtype = op.inputs[0].dtype();
+  const bool rounds = IsFloating(dtype) && SizeOf(dtype) == 2 && op.node().op() != Op::kMax &&
+                      op.node().op() != Op::kMin;
+  return rounds && op.inputs[0].size() > 2 * *ElementCount(op.shapes[0]) ? Tensors() : Reduce(op);
+}
+
 // TensorFlow does not say which of equal elements wins, or what a NaN does. So only the runtime,
 // which must give some answer, `kTakesFirst` as the kernels for CPUs do.
 template <bool kTakesFirst>
@@ -232,9 +240,10 @@ std::optional<AxisMap> Reduced(const Operands& in) {
 }  // namespace axes
 
 OpRecord Reduction(Op op, Arithmetic arithmetic, Crossing crossing = {}) {
-  return WithAxes(
-      {AxisForm::kReducedAxes},
-      {{op}, kMayAlias, OneShape<shape::Reduce>, evaluate::Reduce, arithmetic, crossing});
+  const OpRecord record = {
+      {op},       kMayAlias, OneShape<shape::Reduce>, evaluate::ReduceUnlessStepsRound,
+      arithmetic, crossing};
+  return WithAxes({AxisForm::kReducedAxes}, RunBy(evaluate::Reduce, record));
 }
 
 }  // namespace
@@ -249,7 +258,11 @@ std::vector<OpRecord> ReductionOps() {
       Reduction(kMin, kMinimumOf),
       Reduction(kAll, Exact(std::logical_and<>())),
       Reduction(kAny, Exact(std::logical_or<>())),
-      {{kProd}, kMayAlias, shape::ReduceProduct, evaluate::Reduce, Wrapping(std::multiplies<>())},
+      RunBy(evaluate::Reduce, {{kProd},
+                               kMayAlias,
+                               shape::ReduceProduct,
+                               evaluate::ReduceUnlessStepsRound,
+                               Wrapping(std::multiplies<>())}),
       WithAxes(
           {AxisForm::kReducedAxes},
           RunBy(evaluate::FindExtreme<true>,

@@ -115,6 +115,15 @@ TEST(FoldConstants, Reduces) {
   ExpectConstant("Any([[true,false],[false,false]], [1])");
 }
 
+TEST(FoldConstants, LeavesAReductionWhoseStepsRoundTo16Bits) {
+  for (const char* op : {"Sum", "Mean", "Prod"}) {
+    EXPECT_THAT(Fold(Substitute("fetch y = $0(f16[2,3]{rand}, 1)", op)),
+                Becomes(Substitute("y = $0(_, _)", op)));
+    ExpectConstant(Substitute("$0(f16[2,3]{rand}, 0)", op));
+  }
+  ExpectConstant("Max(f16[2,3]{rand}, 1)");
+}
+
 TEST(FoldConstants, KeepsEveryBitOfLargeIntegers) {
   EXPECT_THAT(Fold(R"(big = Mul(i64[]{3037000499}, i64[]{3037000499}); next = Add(big, i64[]{1})
                       y = Sub(next, big))",
