@@ -295,6 +295,81 @@ def test_compile_takes_in_a_layer_that_was_unfrozen():
     assert np.all(values(model.non_trainable_weights) != before)
 
 
+@in_either_keras
+def test_compile_takes_in_a_layer_that_was_adapted(k):
+    normalization = k.layers.Normalization()
+    model = k.Sequential([k.Input((4,)), normalization, k.layers.Dense(2)])
+    trainable = quantize(model, quant_delay=9)
+    x = np.linspace(50, 60, 32, dtype=np.float32).reshape(8, 4)
+    normalization.adapt(x)
+    compiled(trainable)
+    assert np.allclose(trainable(x, training=True), model(x), atol=1e-4)
+
+
+@in_either_keras
+def test_a_mask_stays_out_of_the_range_of_attentions_scores(k, tmp_path):
+    k.utils.set_random_seed(0)
+    tokens = k.Input((5, 4))
+    model = k.Model(tokens, k.layers.MultiHeadAttention(2, 4)(tokens, tokens, use_causal_mask=True))
+    x = np.random.default_rng(0).normal(0, 3, (16, 5, 4)).astype("f")
+    trainable = quantize(model)
+    trainable(x, training=True)
+    assert "Softmax" in {each.op for each in trainable.left_in_float}
+    trainable.export_tflite(tmp_path / "model.tflite", allow_float=True)
+    ((exported, _),) = run_tflite(tmp_path / "model.tflite", [x])
+    for rounded in (trainable(x), exported):
+        assert np.abs(rounded - model(x)).max() < 0.1 * np.abs(model(x)).max()
+
+
+def test_a_pad_keeps_a_constant_beyond_the_range_of_its_input(tmp_path):
+    edges = [[0, 0], [1, 1], [1, 1], [0, 0]]
+    pad = keras.layers.Lambda(lambda x: tf.pad(x, edges, constant_values=-5.0))
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Conv2D(4, 1, activation="relu"), pad, keras.layers.Conv2D(2, 3)]
+    trainable = quantize(keras.Sequential([keras.Input((4, 4, 2)), *layers]))
+    x = np.random.default_rng(0).normal(size=(8, 4, 4, 2)).astype("f")
+    trainable(x, training=True)
+    assert_exports(trainable, x, tmp_path / "model.tflite")
+
+
+def test_an_export_that_would_clip_a_bias_is_refused(tmp_path):
+    dense = keras.layers.Dense(2, kernel_initializer="zeros", bias_initializer="ones")
+    trainable = quantize(keras.Sequential([keras.Input((3,)), dense]))
+    trainable(np.ones((2, 3)), training=True)
+    with pytest.raises(graphfold.ModelError, match="does not fit an int32"):
+        trainable.export_tflite(tmp_path / "model.tflite")
+
+
+def test_learning_other_ranges_updates_no_variable_a_second_time():
+    class Counting(keras.layers.Layer):
+        def build(self, _):
+            self.calls = self.add_weight(shape=(), initializer="zeros", trainable=False)
+
+        def call(self, x, training=False):
+            self.calls.assign_add(1)
+            return (x * 100.0 if training else x) * self.calls
+
+    layer = Counting()
+    trainable = quantize(keras.Sequential([keras.Input((2,)), layer]))
+    before = float(layer.calls.numpy())
+    trainable(np.ones((2, 2)), training=True)
+    assert layer.calls.numpy() == before + 1
+
+
+def test_the_freeze_also_stops_an_unused_copy_of_a_batch_norm():
+    layers = tf_keras.layers
+    norm = layers.BatchNormalization()
+    frames = layers.TimeDistributed(tf_keras.Sequential([layers.Conv2D(4, 3), norm]))
+    trainable = quantize(
+        tf_keras.Sequential([tf_keras.Input((3, 5, 5, 4)), frames]), freeze_delay=1
+    )
+    x = np.ones((2, 3, 5, 5, 4), "f")
+    trainable(x, training=True)
+    frozen = norm.moving_mean.numpy()
+    trainable(x, training=True)
+    assert frozen.any() and np.array_equal(norm.moving_mean, frozen)
+
+
 def test_refuses_what_it_cannot_take():
     @tf.custom_gradient
     def reverse(x):

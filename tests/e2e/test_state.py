@@ -53,15 +53,17 @@ def test_a_model_exported_in_training_mode_answers_as_at_inference(library, cli,
     np.testing.assert_allclose(answer["y"], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("has_updates", [True, False])
-def test_a_meta_graphs_averages_are_found_by_their_updates(has_updates, cli, tmp_path):
+@pytest.mark.parametrize(
+    ("has_updates", "shape"), [(True, [3]), (True, [1, 1, 1, 3]), (False, [3])]
+)
+def test_a_meta_graphs_averages_are_found_by_their_updates(has_updates, shape, cli, tmp_path):
     mean, variance = random_values(3), random_values(3)
     with tf.Graph().as_default(), tf1.Session() as session:
         x = tf1.placeholder(tf.float32, IMAGES.shape, name="x")
         y, *statistics = tf1.nn.fused_batch_norm(x, [1.0, 2, 3], [0.0, 1, 2], epsilon=0.5)
         tf.identity(y, name="y")
         for value, statistic in zip((mean, variance), statistics, strict=True):
-            average = tf1.Variable(value, use_resource=False)
+            average = tf1.Variable(value.reshape(shape), use_resource=False)
             if has_updates:
                 tf1.assign_sub(average, (average - statistic) * 0.1)
         session.run(tf1.global_variables_initializer())

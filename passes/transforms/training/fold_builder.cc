@@ -79,6 +79,12 @@ class Builder {
     TakeOver(named_.Apply(Op::kAdd, "add_fold", {output, AlongOutput("shift", Shift(terms))}));
   }
 
+  void StopAverages(StepTest& freeze) {
+    const Value frozen = freeze.Reached(inner_, "frozen");
+    for (const MovingAverage& average : {fold_.averages->mean, fold_.averages->variance})
+      Stop(average, Read("average", average), frozen);
+  }
+
  private:
   Terms TermsOf(const UnfusedBatchNorm& parts) {
     Terms terms{.epsilon = parts.epsilon,
@@ -211,6 +217,10 @@ class Builder {
 void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
                        PassContext& context) {
   Builder(fold, scope, context).Build(freeze);
+}
+
+void StopAveragesOf(const TrainingFold& copy, StepTest& freeze, PassContext& context) {
+  Builder(copy, copy.batch_norm->name(), context).StopAverages(freeze);
 }
 
 bool IsFoldCorrection(const Node& node) {

@@ -12,6 +12,9 @@ namespace graphfold {
 void BuildTrainingFold(const TrainingFold& fold, absl::string_view scope, StepTest* freeze,
                        PassContext& context);
 
+// For a batch norm with moving averages that is not folded: has its updates stop at the freeze.
+void StopAveragesOf(const TrainingFold& copy, StepTest& freeze, PassContext& context);
+
 // Whether `node` is one of the two that the training form has between the layer and its bias.
 bool IsFoldCorrection(const Node& node);
 

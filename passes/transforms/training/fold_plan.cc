@@ -36,11 +36,12 @@ class Planner {
     fold_.bypassed.push_back(parts.product);
   }
 
-  OrRefusal<TrainingFold> Plan(bool is_training) && {
+  OrRefusal<TrainingFold> Plan(bool is_training, bool is_copy) && {
     for (const auto step : {&Planner::FindLayer, &Planner::CheckWeights, &Planner::CheckBetween,
-                            &Planner::CheckChannels, &Planner::CheckEnds}) {
+                            &Planner::CheckChannels}) {
       if (const Obstacle obstacle = (this->*step)()) return *obstacle;
     }
+    if (const Obstacle obstacle = is_copy ? std::nullopt : CheckEnds()) return *obstacle;
     if (const Obstacle obstacle = is_training ? FindAverages() : std::nullopt) return *obstacle;
     return std::move(fold_);
   }
@@ -285,7 +286,7 @@ bool HasFoldedCopy(const Graph& graph, const Layer& layer) {
 }
 
 std::optional<OrRefusal<TrainingFold>> PlanTrainingFold(const Node& node, bool is_training,
-                                                        const ControlFlow& flow,
+                                                        bool is_copy, const ControlFlow& flow,
                                                         PassContext& context) {
   Planner planner(node, context);
   if (HasTrait(node, kBatchNorm)) {
@@ -303,7 +304,7 @@ std::optional<OrRefusal<TrainingFold>> PlanTrainingFold(const Node& node, bool i
     return Refusal{IsSwitch(opener->op()) ? Reason::kModeChosenAtRunTime : Reason::kNotAttempted,
                    opener};
   }
-  return std::move(planner).Plan(is_training);
+  return std::move(planner).Plan(is_training, is_copy);
 }
 
 }  // namespace graphfold

@@ -57,8 +57,9 @@ struct TrainingFold {
 };
 
 // Nothing if `node` is neither a batch-norm op nor the end of an unfused batch norm.
+// A copy, which no output needs, is planned for its averages alone.
 std::optional<OrRefusal<TrainingFold>> PlanTrainingFold(const Node& node, bool is_training,
-                                                        const ControlFlow& flow,
+                                                        bool is_copy, const ControlFlow& flow,
                                                         PassContext& context);
 
 }  // namespace graphfold

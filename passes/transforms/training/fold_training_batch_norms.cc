@@ -13,26 +13,33 @@
 namespace graphfold {
 namespace {
 
-absl::StatusOr<std::vector<TrainingFold>> PlanFolds(bool is_training, const SkipList& skipped,
-                                                    PassContext& context) {
+struct Plans {
+  std::vector<TrainingFold> folds;
+  // No output needs these, but they update the averages of the layers that they copy.
+  std::vector<TrainingFold> copies;
+};
+
+absl::StatusOr<Plans> PlanFolds(bool is_training, const SkipList& skipped, PassContext& context) {
   const ControlFlow& flow = context.control_flow();
   const std::vector<bool> unused = UnusedCopies(context.graph());
-  std::vector<TrainingFold> folds;
+  Plans plans;
   for (const Node* node : context.graph().ProducersFirst()) {
     GF_RETURN_IF_ERROR(context.CheckLimits());
-    auto plan = PlanTrainingFold(*node, is_training, flow, context);
+    auto plan = PlanTrainingFold(*node, is_training, unused[node->id()], flow, context);
     if (!plan) continue;
     if (unused[node->id()]) {
       context.findings().retired.insert(node);
+      if (plan->ok() && (*plan)->averages && !skipped.Contains(*node))
+        plans.copies.push_back(std::move(**plan));
     } else if (skipped.Contains(*node)) {
       context.Missed(*node, {Reason::kNotAttempted, node});
     } else if (plan->ok()) {
-      folds.push_back(std::move(**plan));
+      plans.folds.push_back(std::move(**plan));
     } else {
       context.Missed(*node, plan->refusal());
     }
   }
-  return folds;
+  return plans;
 }
 
 }  // namespace
@@ -51,12 +58,11 @@ absl::Status FoldTrainingBatchNorms(PassContext& context) {
   const SkipList skipped(context);
   GF_RETURN_IF_ERROR(skipped.CheckNames(context.graph()));
   GF_RETURN_IF_ERROR(InlineForTraining(Calls::kOfLayers, skipped, context));
-  GF_ASSIGN_OR_RETURN(const std::vector<TrainingFold> folds,
-                      PlanFolds(is_training, skipped, context));
+  GF_ASSIGN_OR_RETURN(const Plans plans, PlanFolds(is_training, skipped, context));
 
   absl::flat_hash_map<absl::string_view, int> layers_in_scope;
-  for (const TrainingFold& fold : folds) ++layers_in_scope[ScopeOf(fold.layer.node->name())];
-  for (const TrainingFold& fold : folds) {
+  for (const TrainingFold& fold : plans.folds) ++layers_in_scope[ScopeOf(fold.layer.node->name())];
+  for (const TrainingFold& fold : plans.folds) {
     GF_RETURN_IF_ERROR(context.CheckLimits());
     const absl::string_view name = fold.layer.node->name();
     const bool has_own_scope = !ScopeOf(name).empty() && layers_in_scope[ScopeOf(name)] == 1;
@@ -64,6 +70,11 @@ absl::Status FoldTrainingBatchNorms(PassContext& context) {
     BuildTrainingFold(fold, has_own_scope ? ScopeOf(name) : name, freeze ? &*freeze : nullptr,
                       context);
     context.Folded(*fold.batch_norm, fold.batch_norm);
+  }
+  if (!freeze) return absl::OkStatus();
+  for (const TrainingFold& copy : plans.copies) {
+    context.rewriter().Begin("stop_averages_of_copy", *copy.batch_norm);
+    StopAveragesOf(copy, *freeze, context);
   }
   return absl::OkStatus();
 }

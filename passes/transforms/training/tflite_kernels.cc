@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "passes/analysis/patterns.h"
 
@@ -12,6 +13,8 @@ using enum Op;
 
 // The form with Tanh has eight.
 constexpr size_t kMostGeluNodes = 10;
+// The first BERT hides a score by adding -10000, and later models add more.
+constexpr double kLeastMask = 1e4;
 
 // `product` and the nodes that only lead to it, if they are an elementwise function of one value.
 NodeList ExpressionEndingAt(const Node& product, const DeployedGraph& deployed) {
@@ -50,6 +53,21 @@ bool MayLeadToPole(const Node& node, Shapes& shapes) {
                         kSoftmax});
 }
 
+bool MayCarryMask(const Node& node) {
+  return IsFloating(node.output_type()) &&
+         (HasTrait(node, kElementwise | kChooses) || node.op() == kFill ||
+          Int8KernelOf(node) == Int8Kernel::kMoves);
+}
+
+bool HoldsHugeNumber(const Node& node, Constants& constants) {
+  const std::optional<Tensor> tensor =
+      node.op() == kConst ? constants.TensorOf(node.output()) : std::nullopt;
+  if (!tensor || !IsFloating(tensor->dtype())) return false;
+  return std::ranges::any_of(std::views::iota(int64_t{0}, tensor->size()), [&](int64_t i) {
+    return std::fabs(tensor->DoubleAt(i)) >= kLeastMask;
+  });
+}
+
 // Each Rsqrt, its products with parameters, and the products of those with activations.
 absl::flat_hash_set<const Node*> InverseRootsAndProducts(const DeployedGraph& deployed) {
   absl::flat_hash_set<const Node*> roots;
@@ -71,18 +89,35 @@ Int8Kernel Int8KernelOf(const Node& node) {
     const bool keeps_value = IsFloating(node.input_type(0)) && IsFloating(node.output_type());
     return keeps_value ? Int8Kernel::kMoves : Int8Kernel::kNone;
   }
-  if (HasTrait(node, kPassesInput | kReshapes) ||
-      IsOneOf(node, {kIdentityN,      kTranspose,    kPad,          kPadV2,
-                     kMirrorPad,      kSlice,        kStridedSlice, kSplit,
-                     kSplitV,         kUnpack,       kTile,         kBroadcastTo,
-                     kReverseV2,      kGatherV2,     kGatherNd,     kResourceGather,
-                     kMaxPool,        kMax,          kMin,          kResizeNearestNeighbor,
-                     kSpaceToBatchND, kSpaceToDepth, kDepthToSpace, kBatchToSpaceND})) {
+  if (HasTrait(node, kPassesInput | kReshapes) || IsOneOf(node, {kIdentityN,
+                                                                 kTranspose,
+                                                                 kPad,
+                                                                 kMirrorPad,
+                                                                 kSlice,
+                                                                 kStridedSlice,
+                                                                 kSplit,
+                                                                 kSplitV,
+                                                                 kUnpack,
+                                                                 kTile,
+                                                                 kBroadcastTo,
+                                                                 kReverseV2,
+                                                                 kGatherV2,
+                                                                 kGatherNd,
+                                                                 kResourceGather,
+                                                                 kMaxPool,
+                                                                 kMax,
+                                                                 kMin,
+                                                                 kResizeNearestNeighbor,
+                                                                 kSpaceToBatchND,
+                                                                 kSpaceToDepth,
+                                                                 kDepthToSpace,
+                                                                 kBatchToSpaceND})) {
     return Int8Kernel::kMoves;
   }
   if (IsOneOf(node, {kAvgPool, kResizeBilinear})) return Int8Kernel::kInterpolates;
-  if (IsOneOf(node, {kConcatV2, kPack, kMean, kSum, kRelu, kRelu6, kLeakyRelu, kMaximum, kMinimum,
-                     kAbs, kExp, kRsqrt, kSquaredDifference, kEinsum, kArgMax, kArgMin})) {
+  if (IsOneOf(node,
+              {kConcatV2, kPack, kPadV2, kMean, kSum, kRelu, kRelu6, kLeakyRelu, kMaximum, kMinimum,
+               kAbs, kExp, kRsqrt, kSquaredDifference, kEinsum, kArgMax, kArgMin})) {
     return Int8Kernel::kRescales;
   }
   if (IsOneOf(node, {kAdd, kAddV2, kBiasAdd, kSub, kMul})) return Int8Kernel::kArithmetic;
@@ -114,6 +149,30 @@ absl::flat_hash_set<const Node*> NodesNearPoles(const DeployedGraph& deployed, S
     if (is_before_pole) found.insert(&node);
   }
   found.merge(InverseRootsAndProducts(deployed));
+  return found;
+}
+
+absl::flat_hash_set<const Node*> NodesWithMaskedScores(const Graph& graph, Constants& constants) {
+  const NodeList nodes = graph.ProducersFirst();
+  const auto is_softmax = [](const Node& node) { return IsOneOf(node, {kSoftmax, kLogSoftmax}); };
+  // The softmaxes, and all whose values get into their scores without passing a layer.
+  absl::flat_hash_set<const Node*> scoring;
+  for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+    const Node& node = **each;
+    if (is_softmax(node)) scoring.insert(&node);
+    if (!is_softmax(node) && !(scoring.contains(&node) && MayCarryMask(node))) continue;
+    for (const Input& input : node.inputs()) scoring.insert(input.node);
+  }
+  absl::flat_hash_set<const Node*> found;
+  const auto is_masked = [&](const Input& input) {
+    return found.contains(input.node) && !is_softmax(*input.node);
+  };
+  for (const Node* node : nodes) {
+    if (!scoring.contains(node)) continue;
+    const bool hands_mask_on = (is_softmax(*node) || MayCarryMask(*node)) &&
+                               std::ranges::any_of(node->inputs(), is_masked);
+    if (hands_mask_on || HoldsHugeNumber(*node, constants)) found.insert(node);
+  }
   return found;
 }
 

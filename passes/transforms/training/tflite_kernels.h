@@ -35,6 +35,10 @@ std::pair<double, double> FixedRangeOf(const Node& node, int64_t bits);
 // more magnitudes than one range holds, so it and its products are among them too.
 absl::flat_hash_set<const Node*> NodesNearPoles(const DeployedGraph& deployed, Shapes& shapes);
 
+// From the huge number with which attention hides a score, to the softmax. In a range that holds
+// such a number, every real score would round to 0.
+absl::flat_hash_set<const Node*> NodesWithMaskedScores(const Graph& graph, Constants& constants);
+
 // GELU is spelled with ops that have no kernel, but the whole has one.
 struct FusedGelus {
   explicit FusedGelus(const DeployedGraph& deployed);

@@ -55,6 +55,7 @@ class Planner {
         deployed_(context),
         gelus_(deployed_),
         near_poles_(NodesNearPoles(deployed_, shapes_)),
+        masked_(NodesWithMaskedScores(context.graph(), context.constants())),
         kernels_(context.graph().id_limit(), Int8Kernel::kNone) {}
 
   Int8Plan Plan() && {
@@ -115,6 +116,8 @@ class Planner {
     if (near_poles_.contains(&node)) {
       return LeaveInFloat(node, "A root, a logarithm or a divisor needs its small values exact.");
     }
+    if (masked_.contains(&node))
+      return LeaveInFloat(node, "No range holds both a mask and the scores.");
     if (is_in_gelu) fused_.insert(&node);
     return kernel;
   }
@@ -285,6 +288,7 @@ class Planner {
   const DeployedGraph deployed_;
   const FusedGelus gelus_;
   const absl::flat_hash_set<const Node*> near_poles_;
+  const absl::flat_hash_set<const Node*> masked_;
   // By id.
   std::vector<Int8Kernel> kernels_;
   // The values that an int8 op reads, directly or moved.

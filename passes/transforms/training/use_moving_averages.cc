@@ -26,8 +26,16 @@ void DropUpdate(const MovingAverage& average, Rewriter& rewriter) {
   rewriter.Redefine(*average.update, has_output ? ReadOf(*average.variable) : Operation{kNoOp});
 }
 
-Value AddRead(const Node& reader, const MovingAverage& average, Rewriter& rewriter) {
-  return AddHelper(reader, "/moving_average", ReadOf(*average.variable), rewriter);
+// A variable need not have the shape of the statistic that it follows.
+Operation ReshapedRead(const Node& reader, const MovingAverage& average, const Shape& shape,
+                       Rewriter& rewriter) {
+  const Value sizes = AddHelper(reader, "/sizes", Constant(IntVector(shape)), rewriter);
+  const Value read = AddHelper(reader, "/moving_average", ReadOf(*average.variable), rewriter);
+  return Typed(kReshape, read.dtype(), {read, sizes});
+}
+
+Value AddVectorRead(const Node& reader, const MovingAverage& average, Rewriter& rewriter) {
+  return AddHelper(reader, "/vector", ReshapedRead(reader, average, {-1}, rewriter), rewriter);
 }
 
 // FusedBatchNorm(x, gamma, beta, _, _) => FusedBatchNorm(x, gamma, beta, mean, variance)
@@ -40,8 +48,8 @@ void UseInFusedBatchNorm(const Node& node, PassContext& context) {
   if (!mean || !variance) return context.Missed(node, {Reason::kMovingAveragesNotFound, &node});
   Rewriter& rewriter = context.rewriter();
   rewriter.Begin("use_moving_averages", node);
-  rewriter.SetInput(node, 3, AddRead(node, *mean, rewriter));
-  rewriter.SetInput(node, 4, AddRead(node, *variance, rewriter));
+  rewriter.SetInput(node, 3, AddVectorRead(node, *mean, rewriter));
+  rewriter.SetInput(node, 4, AddVectorRead(node, *variance, rewriter));
   rewriter.SetAttr(node, "is_training", AttrValue::Bool(false));
   rewriter.RemoveAttr(node, "exponential_avg_factor");
   ForgetAnnotatedShapes(node, rewriter);
@@ -84,9 +92,7 @@ void UseForMoments(const Node& variance, PassContext& context) {
   rewriter.Begin("use_moving_averages", variance);
   for (const size_t i : {0, 1}) {
     const Node& statistic = i == 0 ? *mean : variance;
-    const Value sizes = AddHelper(statistic, "/sizes", Constant(IntVector(shapes[i])), rewriter);
-    const Value read = AddRead(statistic, averages[i], rewriter);
-    rewriter.Redefine(statistic, Typed(kReshape, statistic.output_type(), {read, sizes}));
+    rewriter.Redefine(statistic, ReshapedRead(statistic, averages[i], shapes[i], rewriter));
     DropUpdate(averages[i], rewriter);
   }
   rewriter.EraseOrphans();

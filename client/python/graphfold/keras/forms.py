@@ -19,6 +19,7 @@ from graphfold.v1.report_pb2 import Report
 _OTHER_FLOATS = {tf.float16: "half", tf.bfloat16: "bfloat16", tf.float64: "double"}
 # Before the names of the variables that an observer keeps.
 _OBSERVED = "observed/"
+_WRITES = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,16 @@ def forms_of(model: Any, inputs: Inputs, options: Options) -> Forms:
     observer = _quantized(for_inference, options, is_training=False, learns=True)
     if unknown := [name for name in inference.ranges if name not in observer.ranges]:
         raise ModelError(f"training cannot learn the range {unknown[0]!r}; skip its layer")
+    _drop_writes(observer)
     inference, observer = (replace(each, prefix=_OBSERVED) for each in (inference, observer))
     return Forms(training, inference, unrounded, observer)
+
+
+def _drop_writes(observer: Form) -> None:
+    """It learns only its ranges. The training form has updated the model's own variables."""
+    for node in observer.graph_def.node:
+        if node.op in _WRITES and node.input[0] in observer.trace.resources:
+            make_constant(node, 0)
 
 
 def _agree(training: Form, inference: Form) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.python.convert_phase import ConverterError
@@ -46,6 +47,7 @@ def write_tflite(
         model = flatbuffer_utils.convert_bytearray_to_object(_converted(function, form))
     if not allow_float:
         _refuse(_float_ops(model))
+    _check_biases_fit(model)
     _add_signature(model, [spec.name for spec in specs], _names_of(form, output_names))
     content = flatbuffer_utils.convert_object_to_bytearray(model)
     with _without_warnings():
@@ -108,6 +110,20 @@ def _float_ops(model: Any) -> list[str]:
                 found.append((kind, tensors[0].name.decode().split(";")[0]))
     causes = [each for each in found if each[0] not in _BORDERS] or found
     return [f"{name!r} ({kind}): TFLite's converter left it in float." for kind, name in causes]
+
+
+def _check_biases_fit(model: Any) -> None:
+    """A bias counts in the input's step times the weights', and the converter clips it."""
+    for tensor in (each for graph in model.subgraphs for each in graph.tensors):
+        content = model.buffers[tensor.buffer].data
+        has_steps = tensor.quantization is not None and tensor.quantization.scale is not None
+        if tensor.type != schema.TensorType.INT32 or content is None or not has_steps:
+            continue
+        if np.abs(np.frombuffer(content, np.int32).astype(np.int64)).max() >= tf.int32.max:
+            raise ModelError(
+                f"the bias {tensor.name.decode().split(';')[0]!r} does not fit an int32, since the "
+                "weights or the input of its layer are all near zero. Train on, or skip that layer"
+            )
 
 
 def _names_of(form: Form, output_names: Sequence[str] | None) -> list[str]:

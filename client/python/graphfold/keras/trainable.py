@@ -35,6 +35,10 @@ def _class_in(keras: Any) -> Any:
     return type("QuantizedModel", (_QuantizedModel, keras.Model), {})
 
 
+def _adaptable_layers(model: Any) -> list[Any]:
+    return [layer for layer in layers_of(model) if hasattr(layer, "adapt")]
+
+
 class _Runner:
     """Runs the forms of a model. It is no Keras object, so Keras tracks nothing that it holds.
 
@@ -56,15 +60,21 @@ class _Runner:
         if self.state and not forms.ranges.keys() <= self.state.keys():
             raise ModelError("the model has changed since it was quantized; quantize it again")
         self.forms: Forms = forms
-        self._flags = self._trainable_flags()
+        self._traced_facts = self._facts()
         self._functions: dict[int, Any] = {}
 
     def is_stale(self) -> bool:
-        """Freezing a layer changes what a batch norm computes, and which regularizers count."""
-        return self._flags != self._trainable_flags()
+        return self._traced_facts != self._facts()
 
-    def _trainable_flags(self) -> list[bool]:
-        return [each.trainable for each in (*layers_of(self._model), *self._model.weights)]
+    def _facts(self) -> tuple[list[bool], list[bytes]]:
+        """What a trace holds for good.
+
+        Freezing a layer changes what a batch norm computes, and which regularizers count. A layer
+        such as Normalization computes with constants that it makes of its weights.
+        """
+        flags = [each.trainable for each in (*layers_of(self._model), *self._model.weights)]
+        adapted = [each for layer in _adaptable_layers(self._model) for each in layer.weights]
+        return flags, [each.numpy().tobytes() for each in adapted if hasattr(each, "numpy")]
 
     def function(self, form: Form) -> Any:
         if id(form) not in self._functions:
@@ -159,8 +169,7 @@ class _QuantizedModel(_EitherModel):
         if hasattr(optimizer, "build") and not getattr(optimizer, "built", False):
             optimizer.build(self.trainable_variables)
         status = super().load_weights(*args, **kwargs)
-        # A layer such as Normalization computes with constants that it makes of its weights.
-        adapted = [layer for layer in layers_of(self.model) if hasattr(layer, "adapt")]
+        adapted = _adaptable_layers(self.model)
         for layer in adapted:
             layer.finalize_state()
         if adapted:
