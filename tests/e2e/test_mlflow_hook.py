@@ -406,7 +406,7 @@ def test_every_page_is_searched(registry, scorer):
 def test_a_keras_result_answers_a_data_frame_with_one(tmp_path):
     class Doubler(tf.Module):
         @tf.function(input_signature=[tf.TensorSpec([None, 1])])
-        def __call__(self, x):
+        def __call__(self, x, mask=None):
             return 2 * x
 
     tf.saved_model.save(Doubler(), str(tmp_path / keras_loader.SAVED_MODEL_FOLDER))

@@ -139,6 +139,14 @@ def test_a_result_may_go_under_another_name_and_carries_the_tags(registry, store
     assert waiting(registry, "renamed") == []
 
 
+def test_a_model_does_not_take_the_result_of_a_renamed_one_for_its_own(registry, store, tmp_path):
+    store.create_registered_model("b", {"graphfold.optimize": "true"})
+    store.create_model_version("b", "/models/own")
+    register_as_b(registry, store, tmp_path)
+    store.rename_registered_model("a", "renamed")
+    assert waiting(registry, "b") == ["1"]
+
+
 def test_a_copy_does_not_take_a_result_under_another_name_for_its_own(registry, store, tmp_path):
     register_as_b(registry, store, tmp_path)
     copy(store, "models:/a/1", "c")

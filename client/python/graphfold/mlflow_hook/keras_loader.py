@@ -20,7 +20,8 @@ _BATCH_SIZE = 32
 class _Predictor:
     def __init__(self, module: Any) -> None:
         self._module = module
-        (self._inputs,), _ = module.__call__.concrete_functions[0].structured_input_signature
+        # MLflow's own export passes `training` and `mask` as well.
+        (self._inputs, *_), _ = module.__call__.concrete_functions[0].structured_input_signature
 
     def get_raw_model(self) -> Any:
         return self._module

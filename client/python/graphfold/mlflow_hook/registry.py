@@ -166,9 +166,12 @@ class Registry:
         return not original or original.tags.get(ERROR_TAG) != error
 
     def _result_of(self, source: Any, versions: list[Any]) -> str | None:
+        created = _creation_time(source)
         for each in versions:
             has_number = each.tags.get(SOURCE_TAG, "").endswith(f"/{source.version}")
-            if has_number and self._names_own_model(each, SOURCE_TAG):
+            # Release 0.1.0 wrote no time, and put no result under another model's name.
+            has_time = each.tags.get(SOURCE_CREATED_TAG, created) == created
+            if has_number and has_time and self._names_own_model(each, SOURCE_TAG):
                 return _uri(each.name, each.version)
         return None
 
