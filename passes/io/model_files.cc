@@ -143,7 +143,7 @@ absl::Status WriteFolder(const ModelRopes& model, const std::string& path,
     }
     GF_RETURN_IF_ERROR(WriteParts(model, fresh, cancellation));
     if (!GraphFileIn(fresh)) return InvalidArgument("the model has no saved_model.pb");
-    MarkCopies(fresh, model);
+    MarkCopies(fresh, ResolvedPath(path), model);
     return absl::OkStatus();
   });
 }

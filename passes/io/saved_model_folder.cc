@@ -88,6 +88,11 @@ fs::file_time_type TimeOfCopies(const fs::path& folder) {
   return fs::last_write_time(folder / *GraphFileIn(folder)) - std::chrono::microseconds(1);
 }
 
+bool IsCopy(const fs::path& folder, const std::string& name) {
+  std::error_code missing;
+  return GraphFileIn(folder) && fs::last_write_time(folder / name, missing) == TimeOfCopies(folder);
+}
+
 // A SavedModel on disk, and the model that is to take its place.
 class Replacement {
  public:
@@ -101,7 +106,7 @@ class Replacement {
     const fs::path path = folder_ / name;
     if (!fs::is_directory(path)) {
       return IsSavedModelFile(name) || listed_assets_.contains(name) || BringsBack(name) ||
-             UpdatesCopy(name);
+             (HasPart(name) && IsCopy(folder_, name));
     }
     // A link is not entered, so it must be one that the model was read through.
     if (fs::is_symlink(path)) return absl::c_linear_search(kFolders, name) || HasPartBelow(name);
@@ -116,11 +121,6 @@ class Replacement {
   bool HasPart(const std::string& name) const { return parts_.contains(name); }
 
  private:
-  bool UpdatesCopy(const std::string& name) const {
-    std::error_code dangling;
-    return HasPart(name) && fs::last_write_time(folder_ / name, dangling) == TimeOfCopies(folder_);
-  }
-
   bool HasPartBelow(const std::string& name) const {
     const auto next = parts_.lower_bound(name + "/");
     return next != parts_.end() && absl::StartsWith(next->first, name + "/");
@@ -175,9 +175,11 @@ absl::Status CheckReplaceable(const fs::path& folder, const ModelRopes& model) {
   });
 }
 
-void MarkCopies(const fs::path& folder, const ModelRopes& model) {
+void MarkCopies(const fs::path& fresh, const fs::path& replaced, const ModelRopes& model) {
   for (const ModelRopes::Part& part : model.parts) {
-    if (IsCompanionFile(part.name)) fs::last_write_time(folder / part.name, TimeOfCopies(folder));
+    if (!IsCompanionFile(part.name)) continue;
+    if (fs::exists(replaced / part.name) && !IsCopy(replaced, part.name)) continue;
+    fs::last_write_time(fresh / part.name, TimeOfCopies(fresh));
   }
 }
 

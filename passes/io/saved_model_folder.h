@@ -24,9 +24,10 @@ bool IsSavedModelFile(absl::string_view name);
 // of which `model` brings another version.
 absl::Status CheckReplaceable(const std::filesystem::path& folder, const ModelRopes& model);
 
-// Marks the files beside the graph in `folder` as copies, by a time that any edit changes.
-// Throws filesystem_error.
-void MarkCopies(const std::filesystem::path& folder, const ModelRopes& model);
+// Marks the files beside the graph in `fresh` as copies, by a time that any edit changes. One that
+// was the user's own in the `replaced` folder stays so. Throws filesystem_error.
+void MarkCopies(const std::filesystem::path& fresh, const std::filesystem::path& replaced,
+                const ModelRopes& model);
 
 // Whether `folder` holds a checkpoint that `model` does not bring back.
 bool DropsCheckpoint(const std::filesystem::path& folder, const ModelRopes& model);

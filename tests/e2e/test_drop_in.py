@@ -139,17 +139,27 @@ def test_other_files_come_along_and_replace_only_unedited_copies(
     writers, keras3, cli, server, tmp_path
 ):
     model, out = shutil.copytree(keras3, tmp_path / "model"), tmp_path / "out"
-    for writer in writers:
-        (model / "config.yaml").write_text(f"made: {RANDOM.random()}")
-        if writer == "cli":
-            cli("optimize", model, "-o", out)
+
+    def write(writer, source, destination):
+        if writer == "python":
+            graphfold.optimize(source, destination, server=server.address)
         else:
-            graphfold.optimize(model, out, server=server.address)
-        assert (out / "config.yaml").read_text() == (model / "config.yaml").read_text()
+            cli("optimize", source, "-o", destination)
+
+    def assert_refused(source, destination):
+        assert "would be lost" in cli("optimize", source, "-o", destination, status=1).stderr
+        with pytest.raises(graphfold.ModelError, match="would be lost"):
+            write("python", source, destination)
+
+    for writer in writers:
+        (model / "config.yaml").write_text(f"made by: {writer}")
+        write(writer, model, out)
+        assert (out / "config.yaml").read_text() == f"made by: {writer}"
     (out / "config.yaml").write_text("mine")
-    assert "would be lost" in cli("optimize", model, "-o", out, status=1).stderr
-    with pytest.raises(graphfold.ModelError, match="would be lost"):
-        graphfold.optimize(model, out, server=server.address)
+    assert_refused(model, out)
+    # In place, the file is the only one of its kind.
+    write(writers[0], out, out)
+    assert_refused(model, out)
     assert (out / "config.yaml").read_text() == "mine"
 
 
@@ -383,6 +393,7 @@ def test_a_model_of_tensorflow_1_gets_a_saver_that_restores_and_saves(optimize, 
     assert_same_answers(tmp_path / "model", result, "serving_default", x=X)
     with tf1.Session(graph=tf.Graph()) as session:
         saver = tf1.saved_model.load(session, ["serve"], str(result)).saver_def
+        session.run(tf1.global_variables_initializer())
         session.run(saver.save_tensor_name, {saver.filename_tensor_name: str(tmp_path / "again")})
     assert [shape for _, shape in tf.train.list_variables(str(tmp_path / "again"))] == [[32, 32]]
     loaded = tf.saved_model.load(str(result))

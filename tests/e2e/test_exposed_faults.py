@@ -106,8 +106,13 @@ def frozen(cli, tmp_path):
         (lambda x, w: tf.floor(0.5 + x / (2 * w)), np.float32(41)),
         (lambda x, w: tf.cast(tf.clip_by_value(x / w, 0, 9), tf.int32), np.float32(41)),
         (lambda x, w: x[:, None] / w >= 1, np.float32([2, 41])),
+        (lambda x, w: tf.concat([tf.transpose(x[None] / w), x[:, None]], 1) // 1, np.float32(41)),
+        (
+            lambda x, w: tf.sign(tf.reduce_min(tf.where(x > 0, x / w, x)[None], 0) - 1),
+            np.float32(41),
+        ),
     ],
-    ids=["floor", "double", "half", "nearest", "clipped cast", "comparison"],
+    ids=["floor", "double", "half", "nearest", "clipped cast", "comparison", "moved", "chosen"],
 )
 def test_a_quotient_by_a_frozen_variable_stays_whole(frozen, build, width):
     x = np.arange(1, 500, dtype=width.dtype)

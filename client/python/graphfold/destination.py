@@ -79,7 +79,7 @@ def write_folder(
                 file.writelines(reader.take(part.size))
         if graph_file_in(fresh) is None:
             raise ProtocolError("the server sent a SavedModel without saved_model.pb")
-        _mark_copies(fresh)
+        _mark_copies(fresh, destination)
         check_destination(destination, True, _entries_of(fresh))
         _keep_other_files(destination, fresh, sent)
     return destination
@@ -91,10 +91,16 @@ def _time_of_copies(folder: Path) -> int | None:
     return None if graph is None else graph.stat().st_mtime_ns - 1000
 
 
-def _mark_copies(folder: Path) -> None:
-    """Any edit changes that time, so that the next result can tell what it may replace."""
-    if time := _time_of_copies(folder):
-        for file in companion_files(folder):
+def _is_copy(file: Path, folder: Path) -> bool:
+    return file.stat().st_mtime_ns == _time_of_copies(folder)
+
+
+def _mark_copies(fresh: Path, replaced: Path) -> None:
+    """Any edit changes that time. A file that was the user's own in `replaced` stays so."""
+    time = _time_of_copies(fresh)
+    for file in companion_files(fresh):
+        old = replaced / file.name
+        if time is not None and (not old.exists() or _is_copy(old, replaced)):
             os.utime(file, ns=(time, time))
 
 
@@ -135,7 +141,7 @@ def _keep_other_files(destination: Path, fresh: Path, sent: Collection[str]) -> 
 
 def _may_replace(old: Path, new: Path, name: str, folder: Path) -> bool:
     """TensorFlow fills assets/, while people write what is in assets.extra/."""
-    if old.is_symlink() or old.stat().st_mtime_ns == _time_of_copies(folder):
+    if old.is_symlink() or _is_copy(old, folder):
         return True
     return new.is_file() and (name.startswith("assets/") or filecmp.cmp(old, new, shallow=False))
 

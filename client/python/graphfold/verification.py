@@ -9,7 +9,7 @@ from graphfold.errors import ModelError
 from graphfold.exports import exported
 from graphfold.model_files import PathLike
 from graphfold.model_source import ModelSource
-from graphfold.options import listed_names, signature_keys
+from graphfold.options import signature_keys
 
 __all__ = ["OutputCheck", "Verification", "verify"]
 
@@ -70,7 +70,7 @@ def verify(
             values=values,
             samples=as_arrays(samples),
             shapes={name: list(shape) for name, shape in (shapes or {}).items()},
-            outputs=listed_names(outputs),
+            outputs=[outputs] if isinstance(outputs, str) else list(outputs),
             signatures=signature_keys(signature),
             seed=seed,
         )

@@ -46,12 +46,12 @@ Operation Snapshot(const SavedResource& resource) {
 
 // Without an object graph, tf.saved_model.load knows only the variables of this collection, and
 // would leave the others out of a model that is saved again.
-void ListVariable(const Node& variable, const Node& snapshot, const Node& assignment,
-                  tf::MetaGraphDef& meta) {
+void ListVariable(const Node& variable, const Node& snapshot, tf::MetaGraphDef& meta) {
   if (meta.has_object_graph_def() || !HasTrait(variable, kIsVariable)) return;
   tf::VariableDef record;
   record.set_variable_name(absl::StrCat(variable.name(), ":0"));
-  record.set_initializer_name(std::string(assignment.name()));
+  // The first value is gone, so initializing the variable leaves it as it was restored.
+  record.set_initializer_name(std::string(snapshot.name()));
   record.set_snapshot_name(absl::StrCat(snapshot.name(), ":0"));
   record.set_is_resource(!variable.output_is_ref());
   tf::CollectionDef& variables = (*meta.mutable_collection_def())["variables"];
@@ -84,10 +84,9 @@ void AddTransfers(absl::Span<const SavedResource> resources, Value path, const N
       assignment.inputs.push_back(restore.output(port++));
       transfer.inputs.push_back(snapshot.output(i));
     }
-    const Node& assign = rewriter.Add(absl::StrCat("save/assign/", node.name()),
-                                      std::move(assignment), node.device());
-    rewriter.AddControl(restored, assign);
-    ListVariable(node, snapshot, assign, meta);
+    rewriter.AddControl(restored, rewriter.Add(absl::StrCat("save/assign/", node.name()),
+                                               std::move(assignment), node.device()));
+    ListVariable(node, snapshot, meta);
   }
   rewriter.AddControl(saved, rewriter.Add("save/SaveV2", std::move(transfer)));
 }

@@ -29,8 +29,9 @@ NodeList NodesBehind(const Node& start, absl::FunctionRef<bool(const Node&)> is_
   return nodes;
 }
 
+// Ops that may hand on a buffer as it is only move, choose or add up its elements.
 bool KeepsWholeNumbers(const Node& node) {
-  return HasTrait(node, kAffine | kPassesInput | kReshapes) ||
+  return HasTrait(node, kAffine | kPassesInput | kReshapes | kMayAlias) ||
          IsOneOf(node, {kMaximum, kMinimum, kClipByValue, kRelu, kAbs, kDivNoNan});
 }
 

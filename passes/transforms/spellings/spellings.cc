@@ -82,8 +82,8 @@ std::vector<Spelling> Spellings() {
        MayFollowMonotonicOp},
       // Grappler multiplies by a divisor's reciprocal, and so misses whole numbers.
       {{"keep_exact_quotient",
-        {kFloor, kCeil, kRound, kRint, kCast, kBucketize, kFloorMod, kEqual, kNotEqual, kLess,
-         kLessEqual, kGreater, kGreaterEqual},
+        {kFloor, kCeil, kRound, kRint, kCast, kBucketize, kFloorDiv, kFloorMod, kSign, kEqual,
+         kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual},
         KeepExactQuotient},
        {kDiv, kRealDiv},
        RoundsQuotientByLiteral},
