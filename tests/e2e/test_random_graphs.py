@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tf_settings import GRAPPLER_OFF, SETTINGS, CannotRun, outcomes, run_graph
+from tf_settings import GRAPPLER_OFF, SETTINGS, CannotRun, outcomes, run_as_function, run_graph
 
 FIRST, COUNT = map(int, os.environ.get("GRAPHFOLD_SEEDS", "0,40").split(","))
 PIPELINES = [
@@ -37,9 +37,9 @@ def values_under(prefix, graph):
     }
 
 
-def running(graph, feeds, fetches):
+def running(graph, feeds, fetches, run=run_graph):
     tensors = {f"{name}:0": value for name, value in feeds.items()}
-    return partial(run_graph, graph, {name: f"{name}:0" for name in fetches}, tensors)
+    return partial(run, graph, {name: f"{name}:0" for name in fetches}, tensors)
 
 
 def weights_of(graph):
@@ -94,7 +94,6 @@ def faults_of(path, cli, counts):
         return
     counts["graphs"] += 1
     yield "the interpreter", difference(expected, interpreted, graph)
-    unfrozen = running(graph, weights_of(graph) | feeds, expected)
     out = path.with_suffix(".out.pb")
     ends = ["--inputs", ",".join(feeds), "--outputs", ",".join(expected)]
     for passes in PIPELINES:
@@ -103,15 +102,18 @@ def faults_of(path, cli, counts):
             continue
         counts["changed results"] += 1
         # Only `inference` freezes, and so answers for a model that had variables.
-        originals = [frozen, unfrozen] if passes == "inference" else [frozen]
-        for setting, actual in outcomes(running(result, feeds, expected)).items():
-            fault = difference(expected, actual, graph)
-            if not fault:
-                counts[f"right with {setting}"] += 1
-            elif any(is_right(setting, job, expected, graph) for job in originals):
-                yield f"{passes}, {setting}", fault
-            else:
-                counts[f"wrong like their original with {setting}"] += 1
+        is_whole = passes == "inference"
+        inputs = [feeds, weights_of(graph) | feeds] if is_whole else [feeds]
+        for run in [run_graph, run_as_function] if is_whole else [run_graph]:
+            originals = [running(graph, each, expected, run) for each in inputs]
+            for setting, actual in outcomes(running(result, feeds, expected, run)).items():
+                fault = difference(expected, actual, graph)
+                if not fault:
+                    counts[f"right by {run.__name__} with {setting}"] += 1
+                elif any(is_right(setting, job, expected, graph) for job in originals):
+                    yield f"{passes}, {run.__name__}, {setting}", fault
+                else:
+                    counts[f"wrong like their original with {setting}"] += 1
 
 
 def test_random_graphs_keep_their_values(cli, graphfold_program, tmp_path):
@@ -128,4 +130,6 @@ def test_random_graphs_keep_their_values(cli, graphfold_program, tmp_path):
     assert not faults, "\n".join(faults)
     assert counts["graphs"] > COUNT / 2
     assert counts["changed results"] > COUNT
-    assert all(counts[f"right with {setting}"] > COUNT / 2 for setting in SETTINGS)
+    for setting in SETTINGS:
+        assert counts[f"right by run_graph with {setting}"] > COUNT / 2
+        assert counts[f"right by run_as_function with {setting}"] > COUNT / 4

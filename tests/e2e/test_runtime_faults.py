@@ -137,11 +137,38 @@ def test_a_grouped_convolution_is_kept_from_its_batch_norm(check_row, is_folded)
     check_row(build, (2, 3, 5, 4), "unfuse_batch_norm", NO_ONEDNN)
 
 
-def test_a_batch_norm_before_a_tanh_is_not_fused(check_row):
+def mish(x):
+    return x * tf.tanh(tf.nn.softplus(x))
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+@pytest.mark.parametrize("add", [tf.add, lambda *terms: tf.add_n(terms[::-1])], ids=["Add", "AddN"])
+@pytest.mark.parametrize(
+    "activation", [partial(tf.nn.leaky_relu, alpha=0.01), mish], ids=["leaky", "mish"]
+)
+def test_the_activation_of_a_residual_sum_is_not_fused(check_row, activation, add, axes):
+    shape = (2, *[4] * axes, 4)
+
+    def build(x):
+        # A session knows no shape of what is fed.
+        x = tf.reshape(x, shape)
+        y = tf.nn.convolution(x, -random_values(*[1] * axes, 4, 4))
+        return activation(add(tf.nn.bias_add(y, random_values(4)), x))
+
+    check_row(build, shape, "unfuse_activation_of_residual", ONEDNN)
+
+
+@pytest.mark.parametrize("scale", [lambda x: 1.5 * x, lambda x: x / 0.5], ids=["times", "by"])
+def test_a_maximum_with_a_steeper_line_is_no_leaky_relu(check_row, scale):
+    check_row(lambda x: tf.maximum(x, scale(x)), (2, 4), "unfuse_steep_maximum", ONEDNN)
+
+
+@pytest.mark.parametrize("activation", [tf.tanh, mish])
+def test_a_batch_norm_before_a_refused_activation_is_not_fused(check_row, activation):
     def build(x):
         y = tf.nn.conv2d(x, random_values(1, 1, 4, 4), 1, "SAME")
         parameters = [tf.reduce_mean(x, [0, 1, 2]), *(random_values(4) for _ in range(3))]
-        return tf.tanh(tf1.nn.fused_batch_norm(y, *parameters, is_training=False)[0])
+        return activation(tf1.nn.fused_batch_norm(y, *parameters, is_training=False)[0])
 
     check_row(build, (2, 4, 4, 4), "unfuse_batch_norm", ONEDNN)
 

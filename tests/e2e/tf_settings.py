@@ -135,6 +135,18 @@ def run_graph(graph, fetches, feeds):
         return running.run(fetches, feeds)
 
 
+def run_as_function(graph, fetches, feeds):
+    """A job like run_graph. Here Grappler knows the shapes of the feeds, and fuses more."""
+    import tensorflow as tf
+
+    def imported(tensors):
+        results = tf.graph_util.import_graph_def(graph, tensors, list(fetches.values()), name="")
+        return dict(zip(fetches, results, strict=True))
+
+    results = tf.function(imported, autograph=False)(tf.nest.map_structure(tf.constant, feeds))
+    return {name: value.numpy() for name, value in results.items()}
+
+
 def call_as_serving(folder, key, /, **inputs):
     """A job: calls a SavedModel's signature in a session, as TensorFlow Serving does."""
     import tensorflow.compat.v1 as tf

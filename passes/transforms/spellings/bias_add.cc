@@ -62,7 +62,7 @@ bool SpellAsSum(const Node& bias_add, PassContext& context) {
 
 // BiasAdd(Conv2D(x, w), bias) => AddV2(Conv2D(x, w), bias), if w is shallower than x.
 bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context) {
-  const Node* convolution = FindEventualInput(bias_add, {kConv2D}, context.constants());
+  const Node* convolution = FindEventualSource(bias_add.input(0), {kConv2D}, context.constants());
   if (convolution == nullptr) return false;
   // Where a fold may have made the BiasAdd, a doubt counts as groups.
   const std::optional<bool> has_groups = HasGroups(*convolution, context);
@@ -74,8 +74,8 @@ bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context) {
 // BiasAdd(conv(x, w), bias) => AddV2(conv(x, w), bias), if only one of the two has its channels
 // first.
 bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context) {
-  const Node* convolution =
-      FindEventualInput(bias_add, {kConv2D, kConv3D, kDepthwiseConv2dNative}, context.constants());
+  const Node* convolution = FindEventualSource(
+      bias_add.input(0), {kConv2D, kConv3D, kDepthwiseConv2dNative}, context.constants());
   if (convolution == nullptr || !MixesLayouts(*convolution, bias_add, context)) return false;
   // A fold gives a bias of one value the convolution's layout, whenever it brings the two together.
   if (SizeOfWeights(bias_add.input(1), 0, context) == 1) return false;

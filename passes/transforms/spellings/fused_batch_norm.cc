@@ -15,7 +15,7 @@ using enum Op;
 // Keras 2 normalizes each row of a reshaped input with a batch norm that trains.
 const Node* RowNormalizerBehind(Value value, Constants& constants) {
   if (value.node->op() != kReshape) return nullptr;
-  const Node* source = FindEventualInput(*value.node, {kFusedBatchNormV3}, constants);
+  const Node* source = FindEventualSource(value.node->input(0), {kFusedBatchNormV3}, constants);
   return source != nullptr && source->BoolAttr("is_training") == true ? source : nullptr;
 }
 
@@ -56,14 +56,16 @@ bool UnfuseLayerNormOfSeveralAxes(const Node& sum, PassContext& context) {
 }
 
 // FusedBatchNorm(Conv2D(x, w)) => FusedBatchNorm(Snapshot(Conv2D(x, w))), if the convolution has
-// groups or the other layout, or if a Tanh follows.
+// groups or the other layout, or if a Tanh or the Softplus of a mish follows.
 bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context) {
   if (batch_norm.BoolAttr("is_training") == true) return false;
-  const Node* convolution = FindEventualInput(batch_norm, {kConv2D}, context.constants());
+  const Node* convolution = FindEventualSource(batch_norm.input(0), {kConv2D}, context.constants());
   if (convolution == nullptr) return false;
-  const auto is_tanh = [](const Node& reader) { return reader.op() == kTanh; };
+  const auto is_refused = [](const Node& reader) {
+    return reader.op() == kTanh || reader.op() == kSoftplus;
+  };
   if (!MixesLayouts(*convolution, batch_norm, context) &&
-      !HasEventualReader(batch_norm, is_tanh, context.constants()) &&
+      !HasEventualReader(batch_norm, is_refused, context.constants()) &&
       HasGroups(*convolution, context) != true) {
     return false;
   }

@@ -33,8 +33,8 @@ const Node& SourceOf(Value value, std::initializer_list<Op> ops) {
   return *value.node;
 }
 
-const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants) {
-  std::optional<Value> input = reader.input(0);
+const Node* FindEventualSource(Value value, absl::Span<const Op> ops, Constants& constants) {
+  std::optional<Value> input = value;
   for (size_t i = 0; input && i < kMostVisited; ++i) {
     if (std::ranges::count(ops, input->node->op()) > 0) return input->node;
     input = InputLeftBy(*input->node, constants);
@@ -60,7 +60,7 @@ bool HasEventualReader(const Node& node, absl::FunctionRef<bool(const Node&)> is
 bool MixesLayouts(const Node& convolution, const Node& reader, PassContext& context) {
   if (context.arguments().Bool(kIsGraphEdited) != true) return false;
   return HasChannelsFirst(convolution) != HasChannelsFirst(reader) &&
-         FindEventualInput(reader, {kTranspose, convolution.op()}, context.constants()) ==
+         FindEventualSource(reader.input(0), {kTranspose, convolution.op()}, context.constants()) ==
              &convolution;
 }
 

@@ -13,8 +13,8 @@ namespace graphfold {
 // The first node behind `value` that is none of `ops`.
 const Node& SourceOf(Value value, std::initializer_list<Op> ops = {Op::kIdentity});
 
-// The node of one of `ops` whose output `reader` may come to read as its first input; or null.
-const Node* FindEventualInput(const Node& reader, absl::Span<const Op> ops, Constants& constants);
+// The node of one of `ops` whose output may come to take the place of `value`; or null.
+const Node* FindEventualSource(Value value, absl::Span<const Op> ops, Constants& constants);
 
 // Whether a node that `is_wanted` may come to read the output of `node`.
 bool HasEventualReader(const Node& node, absl::FunctionRef<bool(const Node&)> is_wanted,

@@ -28,7 +28,7 @@ bool PadsBatchOrChannels(const Node& pad, const Node& convolution, Constants& co
 // conv(Pad(x), w) => conv(Snapshot(Pad(x)), w), if oneDNN would fuse the two and lose zeros.
 bool UnfusePad(const Node& convolution, PassContext& context) {
   Constants& constants = context.constants();
-  const Node* pad = FindEventualInput(convolution, {Op::kPad, Op::kTranspose}, constants);
+  const Node* pad = FindEventualSource(convolution.input(0), {Op::kPad, Op::kTranspose}, constants);
   if (pad == nullptr || pad->op() != Op::kPad) return false;
   const bool is_valid = convolution.StringAttr("padding") == "VALID";
   const bool loses_axis = is_valid && PadsBatchOrChannels(*pad, convolution, constants);

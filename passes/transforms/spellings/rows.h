@@ -17,6 +17,8 @@ bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool UnfusePad(const Node& convolution, PassContext& context);
 bool SplitDepthwisePadding(const Node& convolution, PassContext& context);
 bool DropRepeatedControls(const Node& bias_add, PassContext& context);
+bool UnfuseActivationOfResidual(const Node& activation, PassContext& context);
+bool UnfuseSteepMaximum(const Node& maximum, PassContext& context);
 bool UnfuseNearGelu(const Node& curve, PassContext& context);
 bool UnfuseNearHardSwish(const Node& clamp, PassContext& context);
 bool UnfuseEnlargingMask(const Node& sum, PassContext& context);

@@ -40,7 +40,7 @@ std::vector<Spelling> Spellings() {
       // Without oneDNN, the two are fused into a kernel that refuses groups.
       {{"unfuse_grouped_convolution_bias", {kBiasAdd}, UnfuseGroupedConvolutionBias}, {kConv2D}},
       // The kernel that a convolution and a batch norm become has one layout, and refuses groups
-      // and a Tanh.
+      // and some activations.
       {{"unfuse_batch_norm",
         {kFusedBatchNorm, kFusedBatchNormV2, kFusedBatchNormV3},
         UnfuseBatchNorm},
@@ -67,6 +67,11 @@ std::vector<Spelling> Spellings() {
        {kSigmoid, kSoftplus, kMean}},
       // So does that of a convolution, a plain sum and a leaky ReLU that is spelled with Maximum.
       {{"unfuse_pinned_node", {kAdd, kAddV2}, UnfusePinnedNode}, {kMaximum}},
+      // oneDNN's fusion of a convolution and a residual sum forgets a slope, and refuses a mish.
+      {{"unfuse_activation_of_residual", {kLeakyRelu, kSoftplus}, UnfuseActivationOfResidual},
+       {kConv2D, kConv3D}},
+      // oneDNN takes this for a leaky ReLU, which it is only up to a factor of 1.
+      {{"unfuse_steep_maximum", {kMaximum}, UnfuseSteepMaximum}, {kMaximum}},
       // oneDNN's fusion computes a GELU whenever each constant is within 0.01 of GELU's.
       {{"unfuse_near_gelu", {kErf, kTanh}, UnfuseNearGelu}, {kMatMul}},
       // The same goes for the sixth in a hard swish.
