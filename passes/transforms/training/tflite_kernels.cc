@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "passes/analysis/patterns.h"
 
@@ -63,9 +62,10 @@ bool HoldsHugeNumber(const Node& node, Constants& constants) {
   const std::optional<Tensor> tensor =
       node.op() == kConst ? constants.TensorOf(node.output()) : std::nullopt;
   if (!tensor || !IsFloating(tensor->dtype())) return false;
-  return std::ranges::any_of(std::views::iota(int64_t{0}, tensor->size()), [&](int64_t i) {
-    return std::fabs(tensor->DoubleAt(i)) >= kLeastMask;
-  });
+  for (int64_t i = 0; i < tensor->size(); ++i) {
+    if (std::fabs(tensor->DoubleAt(i)) >= kLeastMask) return true;
+  }
+  return false;
 }
 
 // Each Rsqrt, its products with parameters, and the products of those with activations.
