@@ -158,9 +158,24 @@ def test_the_activation_of_a_residual_sum_is_not_fused(check_row, activation, ad
     check_row(build, shape, "unfuse_activation_of_residual", ONEDNN)
 
 
-@pytest.mark.parametrize("scale", [lambda x: 1.5 * x, lambda x: x / 0.5], ids=["times", "by"])
+@pytest.mark.parametrize(
+    "scale",
+    [lambda x: 1.5 * x, lambda x: x / 0.5, lambda x: x * [[[0.3]]]],
+    ids=["times", "by", "of a higher rank"],
+)
 def test_a_maximum_with_a_steeper_line_is_no_leaky_relu(check_row, scale):
     check_row(lambda x: tf.maximum(x, scale(x)), (2, 4), "unfuse_steep_maximum", ONEDNN)
+
+
+@pytest.mark.parametrize("is_attribute", [True, False])
+def test_a_transposed_product_is_not_fused_with_a_residual_sum(check_row, is_attribute):
+    def build(x):
+        x = tf.reshape(x, [4, 4])
+        rows = x if is_attribute else tf.transpose(x)
+        product = tf.matmul(rows, random_values(4, 4), transpose_a=is_attribute)
+        return tf.add_n([tf.nn.bias_add(product, random_values(4)), x])
+
+    check_row(build, (4, 4), "unfuse_bias_of_transposed_product", ONEDNN)
 
 
 @pytest.mark.parametrize("activation", [tf.tanh, mish])

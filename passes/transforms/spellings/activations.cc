@@ -20,8 +20,10 @@ bool IsBiasedConvolution(Value value, Constants& constants) {
          FindEventualSource(bias_add->input(0), {kConv2D, kConv3D}, constants) != nullptr;
 }
 
-// Grappler turns a division by a constant into a product.
-bool Enlarges(const Node& scaling, Constants& constants) {
+// Whether its factor is above 1, or may raise the rank of `x`. Grappler turns a division by a
+// constant into a product.
+bool Enlarges(const Node& scaling, Value x, PassContext& context) {
+  Constants& constants = context.constants();
   const bool divides = HasTrait(scaling, kDivides);
   if (scaling.op() != kMul && !divides) return false;
   return std::ranges::any_of(scaling.inputs(), [&](Value input) {
@@ -29,6 +31,7 @@ bool Enlarges(const Node& scaling, Constants& constants) {
     if (!constant || ElementCount(constant->stored.shape()) != 1) return false;
     const std::optional<Tensor> number = constants.Load(*constant);
     if (!number || !IsFloating(number->dtype())) return false;
+    if (number->rank() > 0 && number->rank() > context.shapes().RankOf(x).value_or(0)) return true;
     return (divides ? 1 / number->DoubleAt(0) : number->DoubleAt(0)) > 1;
   });
 }
@@ -54,7 +57,7 @@ bool UnfuseSteepMaximum(const Node& maximum, PassContext& context) {
     const auto is_other_operand = [&](Value input) {
       return &SourceOf(input) == &SourceOf(maximum.input(1 - slot));
     };
-    if (!Enlarges(scaling, context.constants())) continue;
+    if (!Enlarges(scaling, maximum.input(1 - slot), context)) continue;
     if (std::ranges::none_of(scaling.inputs(), is_other_operand)) continue;
     InsertSnapshot(maximum, slot, context.rewriter());
     return true;

@@ -102,6 +102,18 @@ bool UnfuseSwappableBias(const Node& bias_add, PassContext& context) {
   return SpellAsSum(bias_add, context);
 }
 
+// BiasAdd(MatMul(Transpose(x), w), bias) + y => AddV2(MatMul(Transpose(x), w), bias) + y
+bool UnfuseBiasOfTransposedProduct(const Node& bias_add, PassContext& context) {
+  Constants& constants = context.constants();
+  const Node* product = FindEventualSource(bias_add.input(0), {kMatMul}, constants);
+  if (product == nullptr) return false;
+  // Grappler turns a Transpose into the attribute.
+  if (product->BoolAttr("transpose_a") != true && SourceOf(product->input(0)).op() != kTranspose)
+    return false;
+  const auto is_sum = [](const Node& reader) { return IsSum(reader.op()) || reader.op() == kAddN; };
+  return HasEventualReader(bias_add, is_sum, constants) && SpellAsSum(bias_add, context);
+}
+
 // MatMul(x, w) + c => Snapshot(MatMul(x, w)) + c, if c is one row of a higher rank.
 bool UnfuseBiasOfHigherRank(const Node& sum, PassContext& context) {
   for (const int slot : {0, 1}) {

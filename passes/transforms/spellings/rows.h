@@ -12,6 +12,7 @@ bool UnfuseBatchNorm(const Node& batch_norm, PassContext& context);
 bool UnfuseGroupedConvolutionBias(const Node& bias_add, PassContext& context);
 bool UnfuseBiasOfOtherLayout(const Node& bias_add, PassContext& context);
 bool UnfuseSwappableBias(const Node& bias_add, PassContext& context);
+bool UnfuseBiasOfTransposedProduct(const Node& bias_add, PassContext& context);
 bool UnfuseBiasOfHigherRank(const Node& sum, PassContext& context);
 bool SeparateScalesFromConvolution(const Node& outer, PassContext& context);
 bool UnfusePad(const Node& convolution, PassContext& context);

@@ -53,6 +53,8 @@ std::vector<Spelling> Spellings() {
        {kConv2D, kConv3D}},
       // Grappler swaps an operand with that of a later sum, and the BiasAdd then refuses it.
       {{"unfuse_swappable_bias", {kBiasAdd}, UnfuseSwappableBias}, {kAdd, kAddV2, kSub}},
+      // oneDNN's fusion with a residual sum has no kernel for a transposed input.
+      {{"unfuse_bias_of_transposed_product", {kBiasAdd}, UnfuseBiasOfTransposedProduct}, {kMatMul}},
       // oneDNN's fusion gives the sum the rank of the product.
       {{"unfuse_bias_of_higher_rank", {kAdd, kAddV2}, UnfuseBiasOfHigherRank}, {kMatMul}},
       // oneDNN's fusion pads the spatial axes alone. In 3D it also forgets SAME, and aborts on
