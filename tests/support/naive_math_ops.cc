@@ -53,6 +53,7 @@ constexpr std::pair<const char*, Binary> kBinaryOps[] = {
     {"Sub", [](double a, double b) { return a - b; }},
     {"Mul", Times},
     {"RealDiv", [](double a, double b) { return a / b; }},
+    {"DivNoNan", [](double a, double b) { return b == 0 ? 0 : a / b; }},
     {"Div", [](double a, double b) { return a / b; }},
     {"FloorDiv", [](double a, double b) { return std::floor(a / b); }},
     {"FloorMod", [](double a, double b) { return a - b * std::floor(a / b); }},
