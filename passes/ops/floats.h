@@ -8,6 +8,10 @@
 // What evaluators share that work on whole rows of floats.
 namespace graphfold {
 
+inline bool IsNarrowFloat(DType dtype) {
+  return dtype == DType::kHalf || dtype == DType::kBfloat16;
+}
+
 // `tensor`, or a copy if its floats are not aligned. Nothing for another type, or past the budget.
 std::optional<Tensor> AlignedFloats(const Tensor& tensor, const MemoryBudget& budget);
 

@@ -8,6 +8,7 @@
 #include "passes/ops/arithmetic.h"
 #include "passes/ops/copying.h"
 #include "passes/ops/families.h"
+#include "passes/ops/floats.h"
 #include "passes/ops/norm_runs.h"
 
 namespace graphfold {
@@ -112,9 +113,8 @@ Tensors Reduce(const Evaluation& op) {
 
 // TensorFlow may round each step to 16 bits, so that 5,000 tenths add up to 256.
 Tensors ReduceUnlessStepsRound(const Evaluation& op) {
-  const DType dtype = op.inputs[0].dtype();
-  const bool rounds = IsFloating(dtype) && SizeOf(dtype) == 2 && op.node().op() != Op::kMax &&
-                      op.node().op() != Op::kMin;
+  const bool only_chooses = op.node().op() == Op::kMax || op.node().op() == Op::kMin;
+  const bool rounds = IsNarrowFloat(op.inputs[0].dtype()) && !only_chooses;
   return rounds && op.inputs[0].size() > 2 * *ElementCount(op.shapes[0]) ? Tensors() : Reduce(op);
 }
 

@@ -16,8 +16,6 @@ DType HeldAs(DType declared, const Node& node) {
   return declared == DType::kVariant ? node.TypeAttr("element_dtype").value_or(declared) : declared;
 }
 
-bool IsNarrowFloat(DType dtype) { return dtype == DType::kHalf || dtype == DType::kBfloat16; }
-
 std::optional<Tensor> Widened(const Tensor& tensor, const Resources& resources) {
   if (!IsNarrowFloat(tensor.dtype())) return tensor;
   return MakeFloats(tensor.shape(), resources, [&](float* out) {

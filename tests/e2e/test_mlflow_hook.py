@@ -24,7 +24,8 @@ import tensorflow as tf
 from cryptography.fernet import Fernet
 from saved_models import call_as_tf2
 
-from graphfold.mlflow_hook import keras_loader
+import graphfold
+from graphfold.mlflow_hook import conversion, keras_loader
 from graphfold.mlflow_hook.registry import Registry
 
 SECRET = "a shared secret"
@@ -401,6 +402,19 @@ def test_every_page_is_searched(registry, scorer):
     assert [each.version for each in paged.waiting_versions("page_1")] == ["1", "3", "4", "5"]
     for name in names:
         registry.delete_registered_model(name)
+
+
+def test_a_call_that_the_result_leaves_out_is_named(cli, tmp_path):
+    class Training(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([None, 1])])
+        def __call__(self, x, training=True):
+            return 2 * x
+
+    module, source, result = Training(), tmp_path / "source", tmp_path / "result"
+    tf.saved_model.save(module, str(source), module.__call__)
+    cli("optimize", source, "-o", result)
+    with pytest.raises(graphfold.ModelError, match="left out of the result"):
+        conversion._verify_calls(source, result, None, None, tmp_path)
 
 
 def test_a_keras_result_answers_a_data_frame_with_one(tmp_path):

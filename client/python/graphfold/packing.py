@@ -37,11 +37,11 @@ def pack(model: Any, destination: PathLike | None, options: OptimizeOptions) -> 
     return pack_object(model, list(options.inputs), list(options.outputs), options.constants)
 
 
-def check_keeps_files(model: PathLike, parcel: Parcel, destination: PathLike, *more: Any) -> None:
+def check_keeps_files(model: PathLike, parcel: Parcel, destination: PathLike, verify: Any) -> None:
     """Of all that a call reads, the result may replace only the model itself, as a whole."""
     sent = files_of(part for part in parcel.parts if part.name != GRAPH_PART)
-    named = [Path(each) for each in more if is_path(each)]
-    check_keeps_inputs(Path(destination), [*sent, *files_that_go_with(model), *named])
+    samples = [Path(verify)] if is_path(verify) else []
+    check_keeps_inputs(Path(destination), [*sent, *files_that_go_with(model), *samples])
 
 
 def pack_to_read(model: Any) -> Parcel:

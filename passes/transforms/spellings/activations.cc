@@ -27,11 +27,11 @@ bool Enlarges(const Node& scaling, Value x, PassContext& context) {
   const bool divides = HasTrait(scaling, kDivides);
   if (scaling.op() != kMul && !divides) return false;
   return std::ranges::any_of(scaling.inputs(), [&](Value input) {
-    const std::optional<ConstantValue> constant = constants.Find(input);
-    if (!constant || ElementCount(constant->stored.shape()) != 1) return false;
-    const std::optional<Tensor> number = constants.Load(*constant);
-    if (!number || !IsFloating(number->dtype())) return false;
-    if (number->rank() > 0 && number->rank() > context.shapes().RankOf(x).value_or(0)) return true;
+    const std::optional<ConstantFacts> facts = constants.Describe(input);
+    if (!facts || ElementCount(facts->shape) != 1 || !IsFloating(facts->dtype)) return false;
+    const std::optional<Tensor> number = constants.TensorOf(input);
+    if (!number) return false;
+    if (number->rank() > context.shapes().RankOf(x).value_or(0)) return true;
     return (divides ? 1 / number->DoubleAt(0) : number->DoubleAt(0)) > 1;
   });
 }
@@ -57,8 +57,8 @@ bool UnfuseSteepMaximum(const Node& maximum, PassContext& context) {
     const auto is_other_operand = [&](Value input) {
       return &SourceOf(input) == &SourceOf(maximum.input(1 - slot));
     };
-    if (!Enlarges(scaling, maximum.input(1 - slot), context)) continue;
     if (std::ranges::none_of(scaling.inputs(), is_other_operand)) continue;
+    if (!Enlarges(scaling, maximum.input(1 - slot), context)) continue;
     InsertSnapshot(maximum, slot, context.rewriter());
     return true;
   }

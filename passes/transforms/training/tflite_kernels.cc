@@ -89,29 +89,12 @@ Int8Kernel Int8KernelOf(const Node& node) {
     const bool keeps_value = IsFloating(node.input_type(0)) && IsFloating(node.output_type());
     return keeps_value ? Int8Kernel::kMoves : Int8Kernel::kNone;
   }
-  if (HasTrait(node, kPassesInput | kReshapes) || IsOneOf(node, {kIdentityN,
-                                                                 kTranspose,
-                                                                 kPad,
-                                                                 kMirrorPad,
-                                                                 kSlice,
-                                                                 kStridedSlice,
-                                                                 kSplit,
-                                                                 kSplitV,
-                                                                 kUnpack,
-                                                                 kTile,
-                                                                 kBroadcastTo,
-                                                                 kReverseV2,
-                                                                 kGatherV2,
-                                                                 kGatherNd,
-                                                                 kResourceGather,
-                                                                 kMaxPool,
-                                                                 kMax,
-                                                                 kMin,
-                                                                 kResizeNearestNeighbor,
-                                                                 kSpaceToBatchND,
-                                                                 kSpaceToDepth,
-                                                                 kDepthToSpace,
-                                                                 kBatchToSpaceND})) {
+  if (HasTrait(node, kPassesInput | kReshapes)) return Int8Kernel::kMoves;
+  if (IsOneOf(node, {kIdentityN, kTranspose, kPad, kMirrorPad, kSlice, kStridedSlice, kSplit,
+                     kSplitV, kUnpack, kTile, kBroadcastTo, kReverseV2}) ||
+      IsOneOf(node,
+              {kGatherV2, kGatherNd, kResourceGather, kMaxPool, kMax, kMin, kResizeNearestNeighbor,
+               kSpaceToBatchND, kSpaceToDepth, kDepthToSpace, kBatchToSpaceND})) {
     return Int8Kernel::kMoves;
   }
   if (IsOneOf(node, {kAvgPool, kResizeBilinear})) return Int8Kernel::kInterpolates;

@@ -124,13 +124,14 @@ def _sample_input(model: Model, folder: Path, inputs: Any) -> Any:
 def _verify_calls(
     exported: Path, optimized: Path, sample: Any, floor: float | None, scratch: Path
 ) -> Verification:
-    if "__call__" not in vars(tf.saved_model.load(str(optimized))):
+    model_calls.save_with_calls_as_signatures(exported, scratch / "before")
+    try:
+        model_calls.save_with_calls_as_signatures(optimized, scratch / "after")
+    except errors.ModelError as error:
         raise errors.ModelError(
             "its __call__ is left out of the result, as it is if it has training=True or updates "
             "moving averages; log a module that is traced for inference"
-        )
-    model_calls.save_with_calls_as_signatures(exported, scratch / "before")
-    model_calls.save_with_calls_as_signatures(optimized, scratch / "after")
+        ) from error
     return _verify_signatures(scratch / "before", scratch / "after", sample, floor)
 
 
